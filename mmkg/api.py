@@ -4,9 +4,9 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,11 @@ import pandas as pd
 from mmkg.model import storage
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.folder import Workshop
-from mmkg.model.predictor import COLUMN
+from mmkg.model.sides import COLUMN
 from mmkg.options import Options
 from mmkg.plugins import Plugins
 from mmkg.runtime import find_device, threads
+from mmkg.tasks.attributes import predict_attribute
 from mmkg.tasks.check import check, own_triples
 from mmkg.tasks.embed import add, embed
 from mmkg.tasks.evaluate import evaluate
@@ -30,6 +31,9 @@ from mmkg_datasets.errors import InputError, counted, examples, unknown_label
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.newcomers import Newcomers, NewData
 from mmkg_datasets.tables import FilePath, TableSource, as_table, read_table
+
+if TYPE_CHECKING:
+    from mmkg.tasks.explain import Explainer
 
 log = logging.getLogger("mmkg")
 
@@ -89,9 +93,9 @@ class Model:
     A `view` is `all` (the views, weighted on valid), one view such as `structure` or `text`, or `partial`
     (structure, and the other views only for entities that lack it).
 
-    `predict`, `similar` and `predict_types` take one new entity as any of `description`, `images`, `has_types` and
-    `links` (triples with `?` in its place). `embed` and `add` take many, as a folder or as any of `names`,
-    `descriptions`, `images`, `types`, `features` and `links`.
+    `predict`, `similar` and `predict_types` take one new entity as any of `description`, `images`, `has_types`,
+    `has_attributes` and `links` (triples with `?` in its place). `embed` and `add` take many, as a folder or as any
+    of `names`, `descriptions`, `images`, `types`, `attributes`, `numeric_attributes`, `features` and `links`.
     """
 
     def __init__(self, embeddings: Embeddings) -> None:
@@ -135,7 +139,7 @@ class Model:
     ) -> dict[str, Any]:
         """Rank and classify the graph's test triples or, if it has none, those that training held out of it.
 
-        `only` saves time by limiting it to `entity`, `relation` or `classification`.
+        `only` saves time by limiting it to `entity`, `relation`, `classification` or `attribute`.
         """
         with threads():
             return evaluate(self._embeddings, _as_graph(graph), view, split, type_constraint, only)
@@ -147,30 +151,41 @@ class Model:
         tail: str | None = None,
         *,
         queries: TableSource | None = None,
+        attribute: str | None = None,
         top: int = 10,
         candidates: FilePath | Iterable[str] | None = None,
         type: str | None = None,
         type_constraint: bool = False,
         include_known: bool = False,
         view: str = ALL,
+        explain: bool = False,
         **new: Unpack[NewEntity],
     ) -> pd.DataFrame:
         """Given two of head, relation and tail, the best choices for the third that are not known already.
 
         A new entity takes the place of the head. `queries` is a table of many queries, each with one cell empty or
         `?`. `candidates` (a list or a file of labels) and `type` limit the answers. With `type_constraint`, those
-        of the types that the relation expects come first.
+        of the types that the relation expects come first. `explain` adds the column `evidence`. With `attribute`,
+        the answers are the head's likeliest values of that.
         """
         grown = with_new_entity(self._embeddings, new)
         if queries is not None and (grown or (head, relation, tail) != (None, None, None)):
             raise InputError("Give either a table of queries or one query, not both.")
         if grown and head is not None:
             raise InputError("A new entity takes the place of the head. Give one or the other.")
+        if attribute is not None:
+            others = relation, tail, queries, candidates, type, type_constraint or explain or view != ALL or None
+            if any(one is not None for one in others) or (head is None and not grown):
+                raise InputError("An attribute is asked of a head or a new entity, with only top and include_known.")
+            return predict_attribute(grown or self._embeddings, head or NEW_ENTITY, attribute, top, include_known)
+        evidence = self._explainer_of(grown).explain if explain else None
         answerer = Answerer(grown, view, type_constraint) if grown else self._answerer(view, type_constraint)
         limits = Limits(top, None if candidates is None else _labels(candidates), type, include_known)
         if queries is not None:
-            return answerer.answer(_rows(queries, "queries", BLANKS), limits)
-        return answerer.answer([(NEW_ENTITY if grown else head, relation, tail)], limits).drop(columns="query")
+            return answerer.answer(_rows(queries, "queries", BLANKS), limits, evidence)
+        return answerer.answer([(NEW_ENTITY if grown else head, relation, tail)], limits, evidence).drop(
+            columns="query"
+        )
 
     def score(self, triples: TableSource, *, view: str = ALL) -> np.ndarray:
         """A score for each triple of a table, in its order. Higher is more plausible."""
@@ -178,7 +193,12 @@ class Model:
         return answerer.predictor.score(answerer.ids(_rows(triples, "triples"))).cpu().numpy()
 
     def check(
-        self, triples: TableSource | Graph | None = None, *, top: int | None = None, false_share: float = 0.5
+        self,
+        triples: TableSource | Graph | None = None,
+        *,
+        top: int | None = None,
+        false_share: float = 0.5,
+        explain: bool = False,
     ) -> pd.DataFrame:
         """The probability of each triple of a table, if `false_share` of such triples are false.
 
@@ -192,7 +212,34 @@ class Model:
             top = _LIKELIEST_ERRORS if top is None else top
         else:
             ids = answerer.ids(_rows(triples, "triples"))
-        return check(self._embeddings, answerer.predictor, ids, top, false_share)
+        return check(
+            self._embeddings, answerer.predictor, ids, top, false_share, self._explainer.explain if explain else None
+        )
+
+    def rules(
+        self, relation: str | None = None, *, top: int = 20, min_confidence: float = 0.0, min_support: int = 2
+    ) -> pd.DataFrame:
+        """The most trusted rules among the training triples, of one relation or of all."""
+        return self._explainer.rules(relation, top, min_confidence, min_support)
+
+    def extract(
+        self,
+        graph: Graph | FilePath,
+        *,
+        scores: TableSource | None = None,
+        sentences: TableSource | None = None,
+        fusion: str = "learned",
+        text_encoder: str = "sm2r",
+        min_probability: float = 0.5,
+    ) -> dict[str, Any]:
+        """New `facts` from the graph's sentences, from further `sentences`, or from your extractor's `scores`.
+
+        The other keys measure the text alone, the graph alone and their `fusion`: `learned`, `sum` or `bonus`.
+        """
+        from mmkg.tasks.extract import extract
+
+        with threads():
+            return extract(self._embeddings, _as_graph(graph), scores, sentences, fusion, text_encoder, min_probability)
 
     def similar(
         self,
@@ -252,6 +299,15 @@ class Model:
     def save(self, folder: FilePath) -> None:
         """Write a folder that `load` opens. It replaces an older model, and never anything else."""
         storage.save(self._embeddings, Path(folder))
+
+    @cached_property
+    def _explainer(self) -> "Explainer":
+        from mmkg.tasks.explain import Explainer
+
+        return Explainer(self._embeddings)
+
+    def _explainer_of(self, grown: Embeddings | None) -> "Explainer":
+        return self._explainer.of_grown(grown) if grown else self._explainer
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.entities), 'entity')}, {counted(len(self.relations), 'relation')}"

@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from mmkg_datasets.errors import InputError, unknown_label
 
 STRUCTURE = "structure"
-VIEWS = (STRUCTURE, "text", "images", "types", "features")
+VIEWS = (STRUCTURE, "text", "images", "types", "attributes", "features")
 
 _MIXED_ENERGY = {"scorer": "transe", "fusion": "joint"}
 RECIPES: dict[str, dict[str, Any]] = {
@@ -18,6 +18,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     "dkrl-cnn": _MIXED_ENERGY | {"views": (STRUCTURE, "text"), "text_encoder": "cnn"},
     "ikrl": _MIXED_ENERGY | {"views": (STRUCTURE, "images"), "image_pooling": "att"},
     "intertris": {"scorer": "intertris", "views": (STRUCTURE,), "loss": "logistic", "cutoff": 20.0, "max_norm": 1.0},
+    "kr-ear": {"scorer": "transe", "views": (STRUCTURE,), "attribute_loss": 1.0},
+    "ptranse": {"scorer": "ptranse-add", "views": (STRUCTURE,), "path_steps": 2},
     "tkrl-rhe": {"scorer": "transe", "views": (STRUCTURE,), "type_projection": "rhe"},
     "tkrl-whe": {"scorer": "transe", "views": (STRUCTURE,), "type_projection": "whe"},
 }
@@ -41,6 +43,10 @@ class Options:
     components: int = option(0, "Model", "Of ctransr, transg, ntn and slm. Default: 4, and 8 for slm.", least=0)
     views: tuple[str, ...] = option((), "Model", f"Any of {', '.join(VIEWS)}. Default: all that have data.")
     type_projection: Literal["none", "rhe", "whe"] = option("none", "Model", "TKRL's matrices over type hierarchies.")
+    evidence: Literal["auto", "paths", "none"] = option(
+        "auto", "Model", "Add the paths' evidence to scores, if valid gains. auto tries it for best and for ptranse."
+    )
+    path_steps: int = option(3, "Model", "The longest path.", least=1, most=3)
 
     text_encoder: str = option("", "Encoders", "cbow, cnn, or a Hugging Face name or folder. Default: MiniLM.")
     max_tokens: int = option(128, "Encoders", "Tokens of a text that cnn and Hugging Face encoders read.", least=3)
@@ -49,6 +55,7 @@ class Options:
     image_weights: str = option("", "Encoders", "A local weights file for the picture encoder.")
     image_pooling: Literal["att", "avg", "max"] = option("att", "Encoders", "How an entity's pictures are combined.")
     type_encoder: str = option("", "Encoders", "A plug-in, in place of the built-in one.")
+    attribute_encoder: str = option("", "Encoders", "A plug-in, in place of the built-in one.")
     feature_encoder: str = option("", "Encoders", "A plug-in, in place of the built-in one.")
     hidden: int = option(0, "Encoders", f"Units in the head over frozen features. {BY_EFFORT}", least=0)
 
@@ -66,6 +73,8 @@ class Options:
         0.0, "Objective", "TKRL's k: how much to favour negatives of the expected type. The paper has 10.", least=0
     )
     relation_loss: float | None = option(None, "Objective", f"Weight of relation prediction. {BY_EFFORT}", least=0)
+    path_loss: float | None = option(None, "Objective", "Weight of ptranse's paths. Default: 1.", least=0)
+    attribute_loss: float = option(0.0, "Objective", "Weight of KR-EAR's attribute classification.", least=0)
     fusion: Literal["auto", "residual", "joint", "zero-shot", "frozen"] = option(
         "auto", "Objective", "How side information joins the structure. auto keeps only what helps on valid."
     )
@@ -107,7 +116,7 @@ class Options:
     @property
     def directions(self) -> int:
         """2 where each triple is also trained in reverse, with a reciprocal relation."""
-        return 2 if self.loss == "softmax" else 1
+        return 2 if self.loss == "softmax" or self.path_loss else 1
 
     @property
     def learns_types(self) -> bool:

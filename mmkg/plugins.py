@@ -13,6 +13,7 @@ ENCODER_OPTIONS = {
     "text": "text_encoder",
     "images": "image_encoder",
     "types": "type_encoder",
+    "attributes": "attribute_encoder",
     "features": "feature_encoder",
 }
 _GROUPS: dict[type, str] = {Scorer: "mmkg.scorers", Encoder: "mmkg.encoders"}

@@ -23,8 +23,11 @@ def _cell(value: Any) -> str:
         return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    # A label must not steer the terminal.
-    text = "" if value is None else str(value)
+    return printable("" if value is None else str(value))
+
+
+def printable(text: str) -> str:
+    """A label must not steer the terminal."""
     return "".join(ascii(sign)[1:-1] if unicodedata.category(sign) == "Cc" else sign for sign in text)
 
 

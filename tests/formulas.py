@@ -61,7 +61,7 @@ def score(name, p, shared, h, r, t):
             return u @ torch.tanh(bilinear + m1 @ h + m2 @ t + b)
         case "unstructured":
             return -(h - t).norm(p)
-        case "transe":
+        case "transe" | "ptranse-add" | "ptranse-mul" | "ptranse-rnn":
             return -(h + r - t).norm(p)
         case "rotate":
             return -torch.view_as_real(complex_numbers(h) * torch.exp(1j * r) - complex_numbers(t)).norm(p)

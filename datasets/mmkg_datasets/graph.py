@@ -11,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mmkg_datasets.attributes import read_attributes
 from mmkg_datasets.errors import InputError, counted, examples
 from mmkg_datasets.networks import is_network, read_network
 from mmkg_datasets.schema import read_schema
+from mmkg_datasets.sentences import SENTENCE_FILES, Sentences
 from mmkg_datasets.side import KINDS, SideInformation, SideSource, read_types
 from mmkg_datasets.sources import gather
 from mmkg_datasets.tables import FilePath, TableSource, as_table
@@ -51,9 +53,12 @@ class Graph:
         typing_test: SideSource = None,
         valid_negatives: TableSource | None = None,
         test_negatives: TableSource | None = None,
-        attributes: TableSource | None = None,
+        attributes: SideSource = None,
         attributes_test: TableSource | None = None,
-        numeric_attributes: TableSource | None = None,
+        numeric_attributes: SideSource = None,
+        sentences_train: TableSource | None = None,
+        sentences_valid: TableSource | None = None,
+        sentences_test: TableSource | None = None,
         columns: str | Sequence[str] | None = None,
     ) -> None:
         """`triples` may be a NetworkX graph. `columns` is the order of the triples' columns where no header says."""
@@ -82,7 +87,7 @@ class Graph:
                 self.notices.append(f"{part}: has no triples, so it counts as absent.")
             if len(held) and (leaked := int(among(held, self.train).sum())):
                 self.notices.append(f"{part}: found {counted(leaked, 'triple')} also in train.")
-        self.side = SideInformation(names, descriptions, images, features, types)
+        self.side = SideInformation(names, descriptions, images, features, types, attributes, numeric_attributes)
         self.notices += self.side.notices
         for kind in KINDS:
             setattr(self.side, kind, self._matched(kind, getattr(self.side, kind)))
@@ -93,15 +98,17 @@ class Graph:
         self.relation_types = self._matched("relation_types", read_schema(relation_types, self.notices), "relation")
         self.valid_negatives = self._negatives("valid_negatives", valid_negatives)
         self.test_negatives = self._negatives("test_negatives", test_negatives)
-        given = zip(ATTRIBUTE_FILES, (attributes, attributes_test, numeric_attributes), strict=True)
-        self.attributes = {kind: self._attributes(kind, source) for kind, source in given if source is not None}
-        """By file, a frame of entity, attribute and value."""
+        self.attributes = dict(self.side.tables)
+        """By file, a frame of entity, attribute and value. An entity that is in no triple keeps its own."""
+        if attributes_test is not None:
+            self.attributes["attributes_test"] = read_attributes(attributes_test, "attributes_test", self.notices)
+        self.sentences = Sentences(sentences_train, sentences_valid, sentences_test, self.entities, self.notices)
 
     @classmethod
     def read(cls, path: FilePath, *, language: str | None = None, **given: Any) -> "Graph":
         """Read a folder, one table of triples, or RDF with its texts in `language`. Keywords replace what is there."""
         notices: list[str] = []
-        wanted = dict.fromkeys(("valid", "test", *KINDS, *TASK_FILES, *ATTRIBUTE_FILES)) | given
+        wanted = dict.fromkeys(("valid", "test", *KINDS, *TASK_FILES, *ATTRIBUTE_FILES, *SENTENCE_FILES)) | given
         graph = cls(**gather(Path(path).expanduser(), wanted, language, notices))
         graph.notices[:0] = notices
         return graph
@@ -137,18 +144,12 @@ class Graph:
         if any(sizes[1:]):
             shape += " ({:,} train, {:,} valid, {:,} test)".format(*sizes)
         coverage = [f"{kind} for {len(values):,}" for kind in KINDS if (values := getattr(self.side, kind))]
+        sizes = [len(self.side.attributes), sum(map(len, self.sentences.parts.values()))]
+        coverage += [f"attributes for {sizes[0]:,}"] * bool(sizes[0]) + [counted(sizes[1], "sentence")] * bool(sizes[1])
         return f"<Graph: {'; '.join([shape, *coverage])}>"
 
     def _triples(self, part: str, source: TableSource | None) -> pa.Table:
         return as_table(() if source is None else source, self._columns, part, self.notices)
-
-    def _attributes(self, kind: str, source: TableSource) -> pd.DataFrame:
-        """An entity that is in no triple keeps its attributes, since they may be all that is known of it."""
-        columns = ["entity", "attribute", "value"]
-        frame = as_table(source, columns, kind, self.notices, may_be_empty=["value"]).to_pandas(ignore_metadata=True)
-        if blank := int((frame["value"] == "").sum()):
-            self.notices.append(f"{kind}: left out {counted(blank, 'row')} with no value.")
-        return frame[frame["value"] != ""].drop_duplicates().sort_values(columns, ignore_index=True)
 
     def _tidy(self, part: str, rows: np.ndarray) -> np.ndarray:
         triples = distinct(rows)

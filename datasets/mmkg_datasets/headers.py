@@ -15,6 +15,10 @@ SYNONYMS = {
     "type": "entitytype types class category typepath 类型",
     "attribute": "property predicate key field 属性",
     "value": "val literal object 值 属性值",
+    "head mention": "subjectmention mention1 headtext headname",
+    "tail mention": "objectmention mention2 tailtext tailname",
+    "sentence": "text context 句子",
+    "score": "confidence probability prob logit",
     "head type": "domain subjecttype sourcetype head subject",
     "tail type": "range objecttype targettype tail object",
 }

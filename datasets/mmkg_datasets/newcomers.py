@@ -6,7 +6,7 @@ from typing import Any, Self, TypedDict
 from mmkg_datasets.errors import InputError
 from mmkg_datasets.folders import find_sources, one_triples_source
 from mmkg_datasets.graph import COLUMNS
-from mmkg_datasets.side import KINDS, SideInformation, SideSource
+from mmkg_datasets.side import ATTRIBUTE_KINDS, KINDS, SideInformation, SideSource
 from mmkg_datasets.tables import FilePath, TableSource, as_table
 
 
@@ -16,6 +16,8 @@ class NewData(TypedDict, total=False):
     images: SideSource
     types: SideSource
     features: SideSource
+    attributes: SideSource
+    numeric_attributes: SideSource
     links: TableSource | None
 
 
@@ -32,13 +34,17 @@ class Newcomers:
             return cls(links, **given)
         path = Path(folder).expanduser()
         notices: list[str] = []
-        wanted = dict.fromkeys(KINDS) | given | ({"triples": None, "train": None} if links is None else {})
+        wanted = (
+            dict.fromkeys((*KINDS, *ATTRIBUTE_KINDS))
+            | given
+            | ({"triples": None, "train": None} if links is None else {})
+        )
         sources = find_sources(path, wanted, notices)
         new = cls(one_triples_source(path, sources) if links is None else links, **sources)
         if not new.links and not new.side.labels:
             raise InputError(
                 f"{folder} has no entities. "
-                "Expected descriptions.tsv, names.tsv, types.tsv, triples.tsv, images or features.npz."
+                "Expected descriptions.tsv, names.tsv, types.tsv, attributes.tsv, triples.tsv, images or features.npz."
             )
         new.side.notices += notices
         return new

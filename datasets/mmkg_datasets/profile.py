@@ -11,6 +11,7 @@ from mmkg_datasets.triples import among, degrees, distinct
 
 RELATION_KINDS = ("1-1", "1-N", "N-1", "N-N")
 MANY = 1.5  # the threshold of Bordes et al., 2013
+_HEADS_PER_VALUE = 20
 
 
 def relation_kinds(triples: np.ndarray, relation_count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -40,6 +41,7 @@ def profile(graph: Graph) -> dict[str, Any]:
         **{part: len(getattr(graph, part)) for part in ("train", "valid", "test")},
         **{kind: len(getattr(graph.side, kind)) for kind in KINDS},
         **{kind: len(graph.attributes.get(kind, ())) for kind in ("attributes", "numeric_attributes")},
+        "sentences": sum(map(len, graph.sentences.parts.values())),
         "pictures": sum(map(len, graph.side.images.values())),
         "relation_kinds": {kind: int((kinds == kind).sum()) for kind in RELATION_KINDS},
         "degree": {
@@ -50,12 +52,24 @@ def profile(graph: Graph) -> dict[str, Any]:
         },
         "roles": _roles(triples, len(graph.entities)),
         "distribution": _distribution(triples, degree),
+        "attribute_like": _attribute_like(graph, triples),
         "self_loops": int((triples[:, 0] == triples[:, 2]).sum()),
         "entities_not_in_train": int((degrees(graph.train, len(graph.entities)) == 0).sum()),
         "relations_not_in_train": len(graph.relations) - int(np.count_nonzero(np.bincount(graph.train[:, 1]))),
         "leakage": _leakage(graph.train, graph.test) if len(graph.test) else None,
         "notices": list(graph.notices),
     }
+
+
+def _attribute_like(graph: Graph, triples: np.ndarray) -> list[dict[str, Any]]:
+    """Relations that sort many heads into a few classes, such as a gender (Lin, Liu and Sun, 2016)."""
+    tails_per_head, heads_per_tail = relation_kinds(triples, len(graph.relations))
+    sizes = np.bincount(triples[:, 1], minlength=len(graph.relations))
+    found = np.flatnonzero((tails_per_head < MANY) & (heads_per_tail >= _HEADS_PER_VALUE))
+    return [
+        {"relation": graph.relations[r], "triples": int(sizes[r]), "values": round(sizes[r] / heads_per_tail[r])}
+        for r in found[np.argsort(-sizes[found], kind="stable")]
+    ]
 
 
 def _roles(triples: np.ndarray, entities: int) -> dict[str, float]:

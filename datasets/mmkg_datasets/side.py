@@ -1,4 +1,4 @@
-"""What is known about entities besides their triples: names, descriptions, pictures, features and types."""
+"""What is known about entities besides their triples: names, descriptions, pictures, features, types, attributes."""
 
 import copy
 import os
@@ -11,12 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from mmkg_datasets.attributes import by_entity, facts, read_attributes
 from mmkg_datasets.errors import InputError, counted, examples
 from mmkg_datasets.headers import find_columns
 from mmkg_datasets.hierarchy import type_path
 from mmkg_datasets.tables import FilePath, as_table
 
 KINDS = ("names", "descriptions", "images", "features", "types")
+ATTRIBUTE_KINDS = ("attributes", "numeric_attributes")
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".ppm", ".pgm"}
 
 SideSource: TypeAlias = FilePath | Mapping[Any, Any] | pd.Series | pd.DataFrame | tuple[Any, Any] | None
@@ -32,6 +34,8 @@ class SideInformation:
         images: SideSource = None,
         features: SideSource = None,
         types: SideSource = None,
+        attributes: SideSource = None,
+        numeric_attributes: SideSource = None,
     ) -> None:
         self.notices: list[str] = []
         self.names: dict[str, str] = _names(names, self.notices)
@@ -39,17 +43,21 @@ class SideInformation:
         self.images: dict[str, list[Path]] = _images(images, self.notices)
         self.features: dict[str, np.ndarray] = _features(features)
         self.types: dict[str, list[str]] = read_types(types, "types", self.notices)
+        given = zip(ATTRIBUTE_KINDS, (attributes, numeric_attributes), strict=True)
+        self.tables = {kind: read_attributes(one, kind, self.notices) for kind, one in given if one is not None}
+        self.attributes = by_entity(fact for table in self.tables.values() for fact in facts(table))
+        self.numeric = {attribute for _, attribute, _ in facts(self.tables.get("numeric_attributes"))}
 
     @property
     def labels(self) -> list[str]:
         """The entities about which anything is known."""
-        return sorted({label for kind in KINDS for label in getattr(self, kind)})
+        return sorted({label for kind in (*KINDS, "attributes") for label in getattr(self, kind)})
 
     def only(self, labels: Iterable[str]) -> "SideInformation":
         """A copy that holds nothing about other entities."""
         kept, side = set(labels), copy.copy(self)
         side.notices = list(self.notices)
-        for kind in KINDS:
+        for kind in (*KINDS, "attributes"):
             setattr(side, kind, {label: value for label, value in getattr(self, kind).items() if label in kept})
         return side
 

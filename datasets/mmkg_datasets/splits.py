@@ -1,18 +1,21 @@
 """Decide which triples are trained on and which are held out."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from mmkg_datasets.errors import InputError, counted, unknown_label
 from mmkg_datasets.graph import Graph
-from mmkg_datasets.triples import among, degrees, distinct, no_triples
+from mmkg_datasets.sentences import Pair
+from mmkg_datasets.triples import among, degrees, distinct, no_triples, positions
 
 MOST_HELD_TRIPLES = 20_000  # enough for a steady MRR; more would only slow evaluation
 TYPING_TEST_SHARE, MOST_TYPING_TEST_ENTITIES = 0.1, 2000
+SENTENCE_PAIR_SHARE, MOST_SENTENCE_PAIRS = 0.2, 5000
 ENTITY_DRAWS = 30  # rounds of replacing entities that turned out to be needed in train
 
 
@@ -24,6 +27,8 @@ class Split:
     valid: np.ndarray
     test: np.ndarray
     notices: list[str]
+    sentence_pairs: list[Pair] = field(default_factory=list)
+    """Pairs of `sentences_train` whose links were held out, for want of `sentences_valid`."""
 
 
 def split_graph(
@@ -58,7 +63,7 @@ def split_graph(
     if not len(train):
         raise InputError("No triple is left to train on: all of them are also in valid or test.")
     if earlier is not None:
-        return _continued(Split(train, valid, test, notices), earlier)
+        return _continued(_hold_pairs(Split(train, valid, test, notices), graph, seed), earlier)
 
     random = np.random.default_rng(seed % 2**64)
     has_valid, has_test = len(valid) > 0, len(test) > 0
@@ -70,7 +75,7 @@ def split_graph(
         split = _hold_entities(split, eligible, math.ceil(entity_share * present.sum()), not has_test, random)
     if triples_each and not has_valid:
         split = _hold_triples(split, triples_each, not has_test, random)
-    return split
+    return _hold_pairs(split, graph, seed)
 
 
 def typing_test_entities(graph: Graph, candidates: Iterable[str], seed: int) -> list[str]:
@@ -82,6 +87,34 @@ def typing_test_entities(graph: Graph, candidates: Iterable[str], seed: int) -> 
     return sorted(typed[place] for place in np.random.default_rng([seed, 1]).permutation(len(typed))[:count])
 
 
+def _hold_pairs(split: Split, graph: Graph, seed: int) -> Split:
+    """Extraction is fitted and measured on pairs that the model must know nothing of, so their links leave train."""
+    pairs, drawn = graph.sentences.pairs, []
+    if not pairs.get("valid") and pairs.get("train"):
+        share = min(SENTENCE_PAIR_SHARE, MOST_SENTENCE_PAIRS / len(pairs["train"]))
+        # A pair's lot follows from its labels, in either order, so a grown graph holds out the same ones.
+        pairs["valid"] = drawn = [pair for pair in pairs["train"] if lot(pair, seed) < share]
+
+    def linking(part: str) -> np.ndarray:
+        ends = positions([end for pair in pairs.get(part, ()) for end in pair], graph.entities).reshape(-1, 2)
+        rows = np.insert(ends[(ends >= 0).all(1)], 1, 0, axis=1)
+        return among(split.train * [1, 0, 1], np.concatenate([rows, rows[:, ::-1]]))
+
+    if not pairs:
+        return split
+    to_test = linking("test")
+    to_valid = linking("valid") & ~to_test
+    if (to_valid | to_test).all():
+        raise InputError("No triple is left to train on: all of them link the pairs of held-out sentences.")
+    notice = f"Held out the triples between the pairs of valid and test sentences: {_amounts(to_valid, to_test)}."
+    return replace(_moved(split, to_valid, to_test, [notice] * bool((to_valid | to_test).any())), sentence_pairs=drawn)
+
+
+def lot(pair: Pair, seed: int) -> float:
+    """A number from 0 to 1 that is the same for both orders of the pair."""
+    return int.from_bytes(hashlib.blake2b(repr((seed, *sorted(pair))).encode(), digest_size=8).digest()) / 2**64
+
+
 def _continued(split: Split, earlier: Split) -> Split:
     to_valid = among(split.train, earlier.valid) & (not len(split.valid))
     to_test = among(split.train, earlier.test) & (not len(split.test))
@@ -91,7 +124,7 @@ def _continued(split: Split, earlier: Split) -> Split:
     if seen := int(valid.sum() + test.sum()):
         split.notices.append(f"Moved to train {counted(seen, 'valid or test triple')} that the earlier model learned.")
     train = distinct(split.train, split.valid[valid], split.test[test])
-    return Split(train, split.valid[~valid], split.test[~test], split.notices)
+    return replace(split, train=train, valid=split.valid[~valid], test=split.test[~test])
 
 
 def _hold_entities(split: Split, eligible: np.ndarray, wanted: int, test_too: bool, random: Generator) -> Split:
@@ -130,7 +163,7 @@ def _amounts(to_valid: np.ndarray, to_test: np.ndarray) -> str:
 
 def _moved(split: Split, to_valid: np.ndarray, to_test: np.ndarray, notices: list[str]) -> Split:
     valid, test = distinct(split.valid, split.train[to_valid]), distinct(split.test, split.train[to_test])
-    return Split(split.train[~(to_valid | to_test)], valid, test, split.notices + notices)
+    return Split(split.train[~(to_valid | to_test)], valid, test, split.notices + notices, split.sentence_pairs)
 
 
 def _without_relations(graph: Graph, labels: Sequence[str], notices: list[str]) -> list[np.ndarray]:

@@ -1,11 +1,14 @@
-"""A graph written in our own layout."""
+"""A graph written in our own layout, and facts in a file that reads as triples."""
 
 import csv
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,63 @@ if TYPE_CHECKING:
     from mmkg_datasets.graph import Graph
 
 _FORMULA = r"[=@]|[+-](?:$|[^\d.]|.*[^\d.eE+-])"
+_FACT_FORMATS = (".tsv", ".csv", ".parquet", ".jsonl", ".nt")
+_IRI = re.compile(r'[a-zA-Z][\w+.-]*://[^\x00-\x20<>"{}|^`\\]*|(urn|mailto|tag):[^\x00-\x20<>"{}|^`\\]+')
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write, which becomes `path` only when it is whole."""
+    target = path.expanduser().resolve()
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as workshop:
+        yield (new := Path(workshop, target.name))
+        new.replace(target)
+
+
+def check_file(path: Path, suffixes: Sequence[str], inputs: Iterable[Any] = ()) -> None:
+    """Before the work, so that none is lost to a slip, and no input is written over."""
+    path = path.expanduser()
+    if path.suffix.lower() not in suffixes or path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Expected a file in a folder that exists, ending in {' or '.join(suffixes)}; not {path}.")
+    if any(isinstance(one, str | Path) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
+        raise InputError(f"{path} is also an input. Choose another name.")
+
+
+def check_facts_file(path: Path, inputs: Iterable[Any], graph: str = "") -> None:
+    own = ("triples", "train", "valid", "test", "sentences_*")
+    tables = [file for name in own for file in Path(graph).expanduser().glob(f"{name}.*")] if graph else []
+    check_file(path, _FACT_FORMATS, [*inputs, graph, *tables])
+
+
+def write_facts(rows: pd.DataFrame, path: Path) -> None:
+    """Rows with head, relation and tail, in a file that `Graph.read` takes as triples."""
+    rows, suffix = rows.drop(columns="evidence", errors="ignore"), path.suffix.lower()
+    with replacing(path) as new:
+        if suffix == ".parquet":
+            rows.to_parquet(new, index=False)
+        elif suffix == ".jsonl":
+            rows.to_json(new, orient="records", lines=True, force_ascii=False)
+        elif suffix != ".nt":
+            write_delimited(rows, new, "\t" if suffix == ".tsv" else ",")
+        elif "relation" not in rows:
+            raise InputError("Only triples can be written as N-Triples. Choose .tsv for attributes.")
+        else:
+            triples = rows[["head", "relation", "tail"]].map(_term).itertuples(index=False)
+            new.write_text("".join(f"{' '.join(triple)} .\n" for triple in triples), "utf-8")
+
+
+def write_delimited(rows: pd.DataFrame, path: Path, separator: str) -> None:
+    """A space before a cell keeps a spreadsheet from running it as a formula, and our readers drop that space."""
+    formula = re.compile(_FORMULA, re.S)
+    rows = rows.map(lambda cell: f" {cell}" if isinstance(cell, str) and formula.match(cell) else cell)
+    is_plain = separator == "\t" and not any(re.search(r'[\t\r\n]|^"', str(cell)) for cell in rows.to_numpy().flat)
+    quoting: Any = {"quoting": csv.QUOTE_NONE, "quotechar": None} if is_plain else {"quoting": csv.QUOTE_ALL}
+    rows.to_csv(path, sep=separator, index=False, **quoting)
+
+
+def _term(label: str) -> str:
+    """An IRI stays. Any other label becomes one."""
+    return f"<{label}>" if _IRI.fullmatch(label) else f"<urn:mmkg:{quote(label, safe='')}>"
 
 
 def write_graph(graph: "Graph", folder: Path) -> None:
@@ -24,14 +84,13 @@ def write_graph(graph: "Graph", folder: Path) -> None:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{folder} exists, so it is left alone. Choose another place.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as workshop:
-        (new := Path(workshop, "graph")).mkdir()
+    with replacing(target) as new:
+        new.mkdir()
         for name, table in _tables(graph, new):
             if len(table):
                 _write_table(table, new / name)
         if features := graph.side.features:
             np.savez(new / "features.npz", labels=list(features), vectors=list(features.values()))
-        new.replace(target)
 
 
 def _tables(graph: "Graph", folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -57,6 +116,7 @@ def _tables(graph: "Graph", folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     ]
     yield "relation_types", pd.DataFrame(ends, columns=["relation", "head type", "tail type"])
     yield from graph.attributes.items()
+    yield from graph.sentences.tables()
     pictures = [(entity, path) for entity, paths in graph.side.images.items() for path in paths]
     # Numbers, since a label need not be a file name. Their order is that of the pictures.
     copies = [(entity, f"images/{number:08}{path.suffix.lower()}") for number, (entity, path) in enumerate(pictures)]

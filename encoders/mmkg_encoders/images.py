@@ -36,16 +36,20 @@ class ImageEncoder(Encoder):
         self.head.calibrate(inputs[0].values)
 
     def forward(self, inputs: Inputs, structure: Tensor) -> Tensor:
+        return self.attend(inputs, structure)[0]
+
+    def attend(self, inputs: Inputs, structure: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors, and each picture's a."""
         pictures, owners = self.head(inputs[0].values, DROPOUT).float(), inputs[0].owners
 
-        def pooled(weights: Tensor) -> Tensor:
+        def pooled(weights: Tensor) -> tuple[Tensor, Tensor]:
             shares = weights / weights.new_zeros(len(structure)).index_add(0, owners, weights)[owners]
-            return torch.zeros_like(structure).index_add(0, owners, shares[:, None] * pictures)
+            return torch.zeros_like(structure).index_add(0, owners, shares[:, None] * pictures), shares
 
-        mean = pooled(pictures.new_ones(len(pictures)))
+        even = pooled(pictures.new_ones(len(pictures)))
         if self.pooling == "avg":
-            return mean
-        query = torch.where(structure.any(1, keepdim=True), structure, mean.detach())
+            return even
+        query = torch.where(structure.any(1, keepdim=True), structure, even[0].detach())
         fit = (pictures * query[owners]).sum(1) / pictures.shape[1] ** 0.5
         best = fit.new_zeros(len(structure)).scatter_reduce(0, owners, fit.detach(), "amax", include_self=False)[owners]
         return pooled((fit - best).exp() if self.pooling == "att" else (fit == best).float())

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from mmkg.cli.entities import add, embed, types
+from mmkg.cli.facts import extract, rules
 from mmkg.cli.graphs import convert, inspect
 from mmkg.cli.models import evaluate, train
 from mmkg.cli.queries import check, predict, similar
@@ -15,7 +16,7 @@ from mmkg_encoders.errors import EncoderError
 app = Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (inspect, convert, train, evaluate, predict, check, similar, embed, add, types):
+for command in (inspect, convert, train, evaluate, predict, check, similar, embed, add, types, rules, extract):
     app.command()(command)
 
 

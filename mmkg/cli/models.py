@@ -62,7 +62,7 @@ def evaluate(
     graph: GraphPath,
     view: View = "all",
     split: Annotated[str, Option(help="test or valid.")] = "test",
-    only: Annotated[str | None, Option(help="Measure only entity, relation or classification.")] = None,
+    only: Annotated[str | None, Option(help="Measure only entity, relation, classification or attribute.")] = None,
     type_constraint: TypeConstraint = False,
     device: Device = "auto",
     json: Json = False,

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from mmkg.text import table
+from mmkg.text import printable, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,8 +19,47 @@ def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
     print(json.dumps(result, indent=2) if as_json else as_text(result))
 
 
+def records(rows: "pd.DataFrame") -> list[dict[str, Any]]:
+    return [{key: None if cell != cell else cell for key, cell in row.items()} for row in rows.to_dict("records")]
+
+
 def show_rows(rows: "pd.DataFrame", as_json: bool) -> None:
-    show(rows.astype(object).where(rows.notna(), None).to_dict("records"), as_json, table)
+    show(records(rows), as_json, _explained if "evidence" in rows and len(rows) else table)
+
+
+def _explained(rows: list[dict[str, Any]]) -> str:
+    """The table, with each row's evidence under it."""
+    title, *lines = table([{key: cell for key, cell in row.items() if key != "evidence"} for row in rows]).split("\n")
+    shown = [title]
+    for line, evidence in zip(lines, (row["evidence"] for row in rows), strict=True):
+        notes = [f"path, confidence {one['confidence']:.2f}: {one['path']}" for one in evidence["paths"]]
+        notes = notes or ["no path in the graph supports it"]
+        notes.append("views: " + ", ".join(f"{name} {part:.2f}" for name, part in evidence["views"].items()))
+        notes += [
+            f"picture of {one['entity']}: {one['file']}, attention {one['attention']:.2f}"
+            for one in evidence["pictures"]
+        ]
+        shown += [line, *(f"    {printable(note)}" for note in notes)]
+    if not any(row["evidence"]["paths_in_score"] for row in rows):
+        shown.append("\nThe paths are evidence from the graph. The model's scores do not use them.")
+    return "\n".join(shown)
+
+
+def extraction_text(result: dict[str, Any]) -> str:
+    sections = []
+    for title, part in (("all", result), ("both ends in the graph", result.get("both_in_graph"))):
+        if part and part["auc"] and part["true_facts"]:
+            measures = {"AUC": "auc", "P@100": "p@100", "P@200": "p@200", "P@300": "p@300"}
+            rows = [{"score": name} | {m: part[key][name] for m, key in measures.items()} for name in part["auc"]]
+            sections.append(f"{part['pairs']:,} pairs ({result['measured_on']}; {title}):\n{table(rows)}")
+    if sections:
+        sections[-1] += "\nThe control fuses the text with only the number of triples that each entity has."
+    facts = [
+        {side: row.get(f"{side}_name") or row[side] for side in ("head", "relation", "tail")}
+        | {"probability": row["probability"], "sentence": shorten(row["sentence"] or "", 70, placeholder=" …")}
+        for row in result["facts"]
+    ]
+    return "\n\n".join([*sections, _first_rows("New facts", facts)])
 
 
 def typing_text(result: dict[str, Any]) -> str:
@@ -49,8 +89,12 @@ def _typing_sections(result: dict[str, Any]) -> Iterator[str]:
     yield "\n".join(lines)
     for title, key in (("The most frequent types", "per_type"), ("Untyped entities", "predictions")):
         if result[key]:
-            more = f" (--json has all {len(result[key]):,} rows)" if len(result[key]) > _ROWS_SHOWN else ""
-            yield f"{title}{more}:\n{table(result[key][:_ROWS_SHOWN])}"
+            yield _first_rows(title, result[key])
+
+
+def _first_rows(title: str, rows: list[dict[str, Any]]) -> str:
+    more = f" (--json has all {len(rows):,} rows)" if len(rows) > _ROWS_SHOWN else ""
+    return f"{title}{more}:\n{table(rows[:_ROWS_SHOWN])}"
 
 
 def profile_text(profile: dict[str, Any]) -> str:
@@ -62,9 +106,12 @@ def profile_text(profile: dict[str, Any]) -> str:
     shown = {
         key.replace("_", " "): cell(value)
         for key, value in profile.items()
-        if key not in ("notices", "distribution") and value is not None
+        if key not in ("notices", "distribution", "attribute_like") and value is not None
     }
-    return "\n".join(f"{key:<24}{value}" for key, value in shown.items()) + "\n\n" + table(profile["distribution"])
+    sections = ["\n".join(f"{key:<24}{value}" for key, value in shown.items()), table(profile["distribution"])]
+    if rows := profile["attribute_like"]:
+        sections.append(_first_rows("Relations that behave like attributes, and may do better as such", rows))
+    return "\n\n".join(sections)
 
 
 def evaluation_text(result: dict[str, Any]) -> str:
@@ -86,6 +133,11 @@ def _evaluation_sections(result: dict[str, Any]) -> Iterator[str]:
             rows += [(task, ranked), *((f"  {side}", ranked.get(side)) for side in ("head", "tail"))]
             rows += [("  scored only", result["unscored"] and ranked["scored_only"]), ("  unfiltered", ranked["raw"])]
             rows += [("  frequency baseline", task == "entity" and result["frequency_baseline"])]
+            rows += [("  without evidence", ranked.get("without_evidence"))]
+    for task in ("attribute", "numeric_attribute"):
+        if ranked := result.get(task):
+            rows += [(task.replace("_", " "), ranked), ("  without correlation", ranked["without_correlation"])]
+            rows += [("  frequency baseline", ranked["frequency_baseline"])]
     if rows:
         yield table([{"predicting": name} | {key: row[key] for key in _METRICS} for name, row in rows if row])
     if found := result.get("classification"):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from typer import Argument, Option
 
 from mmkg.options import Options
+from mmkg_datasets.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -18,21 +19,27 @@ GraphPath = Annotated[
 ]
 ModelPath = Annotated[Path, Argument(help="A folder that `train` wrote.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
-View = Annotated[str, Option(help="all, partial, structure, text, images, types or features.")]
+View = Annotated[str, Option(help="all, partial, structure, text, images, types, attributes or features.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Top = Annotated[int, Option(help="How many to list.")]
 Type = Annotated[str | None, Option("--type", help="List only entities of this type, or of one below it.")]
 TypeConstraint = Annotated[
     bool, Option("--type-constraint", help="Rank the types that the relation expects before all others.")
 ]
+Explain = Annotated[bool, Option("--explain", help="Add the evidence: paths, each view's part, and pictures.")]
+FactsOut = Annotated[
+    Path | None, Option("--out", help="Also write the facts: .tsv, .csv, .parquet, .jsonl or .nt.", show_default=False)
+]
+Scores = Annotated[Path | None, Option(help="Your extractor's table of head, relation, tail and score.")]
 NewPath = Annotated[
     Path, Argument(help="A folder of new entities: their text, images, types, features or triples.", show_default=False)
 ]
 
-_SIDE_FILES = ("names", "descriptions", "images", "types", "features")
+_SIDE_FILES = ("names", "descriptions", "images", "types", "attributes", "numeric_attributes", "features")
 _TASK_FILES = ("relation_types", "typing_train", "typing_test", "valid_negatives", "test_negatives")
+_SENTENCE_FILES = ("sentences_train", "sentences_valid", "sentences_test")
 NEW_FILES = (*_SIDE_FILES, "links")
-_GRAPH_FILES = ("valid", "test", *_SIDE_FILES, *_TASK_FILES, "attributes", "attributes_test", "numeric_attributes")
+_GRAPH_FILES = ("valid", "test", *_SIDE_FILES, *_TASK_FILES, "attributes_test", *_SENTENCE_FILES)
 _READING = {
     "columns": "The order of the triples' columns, where no header says: head,tail,relation.",
     "language": "Which texts of an RDF graph to read. Default: en, or else the commonest.",
@@ -67,15 +74,23 @@ def new_entity_options() -> list[inspect.Parameter]:
             ("description", str, "Its text."),
             ("image", list[Path], "A picture of it. May be repeated."),
             ("has_type", list[str], "A type of it. May be repeated."),
+            ("has_attribute", list[str], "An attribute of it, as NAME=VALUE. May be repeated."),
             ("link", list[str], "A triple as CSV, with ? in its place: '?,borders,Spain'. May be repeated."),
         ]
     ]
 
 
-def new_entity(description: str | None, image: Any, has_type: Any, link: list[str] | None) -> dict[str, Any]:
+def new_entity(
+    description: str | None, image: Any, has_type: Any, has_attribute: list[str] | None, link: list[str] | None
+) -> dict[str, Any]:
     """Those options as the keywords of the Python call."""
     links = [[cell.strip() for cell in next(csv.reader([text], skipinitialspace=True))] for text in link or ()]
-    return {"description": description, "images": image, "has_types": has_type, "links": links}
+    if wrong := [text for text in has_attribute or () if "=" not in text]:
+        raise InputError(f"An attribute is NAME=VALUE, not {wrong[0]!r}.")
+    row: dict[str, list[str]] = {}
+    for name, _, value in (text.partition("=") for text in has_attribute or ()):
+        row.setdefault(name, []).append(value)
+    return {"description": description, "images": image, "has_types": has_type, "has_attributes": row, "links": links}
 
 
 def training_options() -> list[inspect.Parameter]:

@@ -11,6 +11,8 @@ from mmkg.cli.graphs import is_demo
 from mmkg.cli.output import show_rows
 from mmkg.cli.parameters import (
     Device,
+    Explain,
+    FactsOut,
     Json,
     ModelPath,
     Top,
@@ -32,12 +34,15 @@ def predict(
     relation: Annotated[str | None, Option(help="A relation's label.")] = None,
     tail: Annotated[str | None, Option(help="A label, or a name that only one entity has.")] = None,
     queries: Annotated[Path | None, Option(help="A table of head, relation, tail, with one `?` in each row.")] = None,
+    attribute: Annotated[str | None, Option(help="List the head's likeliest values of this attribute.")] = None,
     top: Top = 10,
     candidates: Annotated[Path | None, Option(help="A file of the labels that may be answers, one a line.")] = None,
     type: Type = None,
     type_constraint: TypeConstraint = False,
     include_known: Annotated[bool, Option("--include-known", help="Also list triples that the graph has.")] = False,
     view: View = "all",
+    explain: Explain = False,
+    out: FactsOut = None,
     device: Device = "auto",
     json: Json = False,
     **new: Any,
@@ -46,11 +51,17 @@ def predict(
 
     Example: mmkg predict model --head Portugal --relation borders --include-known
     """
+    from mmkg_datasets.writing import check_facts_file, write_facts
+
+    if out:
+        check_facts_file(out, [queries, candidates])
     answers = mmkg.load(model, device=device).predict(
         head,
         relation,
         tail,
         queries=queries,
+        attribute=attribute,
+        explain=explain,
         top=top,
         candidates=candidates,
         type=type,
@@ -59,8 +70,10 @@ def predict(
         view=view,
         **new_entity(**new),
     )
+    if out:
+        write_facts(answers, out)
     show_rows(answers, json)
-    if "probability" in answers:
+    if "probability" in answers and attribute is None:
         _state_share(0.5)
 
 
@@ -71,6 +84,7 @@ def check(
     ] = None,
     top: Annotated[int | None, Option(help="List only this many, the likeliest errors. For a graph: 20.")] = None,
     false_share: Annotated[float, Option(help="The share of such triples that you expect to be false.")] = 0.5,
+    explain: Explain = False,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -79,7 +93,7 @@ def check(
     Example: mmkg check model claims.tsv
     """
     asked = mmkg.demo_graph() if triples and is_demo(triples) else triples
-    rows = mmkg.load(model, device=device).check(asked, top=top, false_share=false_share)
+    rows = mmkg.load(model, device=device).check(asked, top=top, false_share=false_share, explain=explain)
     show_rows(rows, json)
     if rows["probability"].notna().any():
         _state_share(false_share)

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from mmkg.evaluation.ranking import ENDS, Ranker, rank
 from mmkg.model.embeddings import Embeddings
-from mmkg.model.predictor import COLUMN, Blocks, Predictor, Side, blocks_of, by_relation
+from mmkg.model.predictor import Blocks, Predictor, blocks_of, by_relation
+from mmkg.model.sides import COLUMN, Side
 from mmkg_datasets.profile import RELATION_KINDS, kind_names, relation_kinds
 
 HITS = (1, 3, 10)
@@ -29,7 +30,7 @@ def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Ten
     """The metrics of the ranker's triples, on its sides. Those that are not `scored` are misses."""
     is_scored, triples = scored.cpu().numpy(), ranker.triples.cpu().numpy()
     ranks = {
-        side: ranker.ranks(predictor, side).where(scored[:, None], torch.inf).cpu().numpy() for side in ranker.filters
+        side: ranker.ranks(predictor, side).where(scored[:, None], torch.inf).cpu().numpy() for side in ranker.sides
     }
     entities, relations = len(model.entities), len(model.relations)
 
@@ -55,7 +56,7 @@ def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Ten
     bands = np.searchsorted(list(FREQUENCY_BANDS.values()), np.bincount(train[:, 1], minlength=relations))
     novelty = model.is_zero_shot(ranker.triples).cpu().numpy() @ [1, 2]
     baseline = [
-        rank(_frequencies(model, ranker.triples, side), ranker.triples, side, ranker.filters[side]) for side in ENDS
+        rank(_frequencies(model, ranker.triples, side), ranker.triples, side, ranker.filter(side)) for side in ENDS
     ]
     return result | {
         "entity": headline(ends, entities) | by_end(slice(None)),

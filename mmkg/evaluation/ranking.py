@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from mmkg.model.known import KnownAnswers
-from mmkg.model.predictor import COLUMN, Blocks, Predictor, Side
+from mmkg.model.predictor import Blocks, Predictor
+from mmkg.model.sides import COLUMN, Side
 
 ENDS: tuple[Side, Side] = ("head", "tail")
 
@@ -32,21 +34,26 @@ class Ranker:
     def __init__(
         self, triples: Tensor, known: Tensor, sides: tuple[Side, ...] = ENDS, candidates: Tensor | None = None
     ) -> None:
-        self.triples, self._candidates = triples, candidates
-        self.filters = {side: KnownAnswers(known, side) for side in sides}
+        self.triples, self.sides, self._candidates = triples, sides, candidates
+        self.filter = cache(partial(KnownAnswers, known))
 
     def only(self, chosen: Tensor | slice) -> "Ranker":
         part = copy.copy(self)
         part.triples = self.triples[chosen]
         return part
 
+    def limited(self, predictor: Predictor) -> Predictor:
+        """With only this ranker's candidates."""
+        if self._candidates is None:
+            return predictor
+        return replace(predictor, present=predictor.present & self._candidates)
+
     def ranks(self, predictor: Predictor, side: Side) -> Tensor:
         """As `rank`. A triple that the predictor cannot score has rank ∞."""
-        if self._candidates is not None:
-            predictor = replace(predictor, present=predictor.present & self._candidates)
+        predictor = self.limited(predictor)
         scorable = predictor.scorable(self.triples)
         triples, ranks = self.triples[scorable], torch.full((len(self.triples), 2), torch.inf, device=scorable.device)
-        ranks[scorable] = rank(predictor.scores(triples, side, order_only=True), triples, side, self.filters[side])
+        ranks[scorable] = rank(predictor.scores(triples, side, order_only=True), triples, side, self.filter(side))
         return ranks
 
     def reciprocal_ranks(self, predictor: Predictor) -> Tensor:

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from mmkg.model.album import Album
+from mmkg.model.attributes import AttributeClassifier, RelationFit
 from mmkg.model.calibration import Calibration
 from mmkg.model.classifier import TypeClassifier
+from mmkg.model.clues import Bonus, Source
 from mmkg.model.constraint import TypeConstraint
 from mmkg.model.predictor import Predictor
 from mmkg.model.projection import TypeProjection
@@ -23,6 +26,10 @@ from mmkg_datasets.errors import InputError, unknown_label
 from mmkg_datasets.hierarchy import Membership
 from mmkg_datasets.schema import Schema
 from mmkg_datasets.side import SideInformation
+
+if TYPE_CHECKING:  # these import numba, which a plain prediction can do without
+    from mmkg.paths.rules import Rules
+    from mmkg.paths.walks import Links
 
 ALL, PARTIAL = "all", "partial"
 FALLBACK = 1e-9  # the weight of a view that counts only for entities that have no other
@@ -54,6 +61,12 @@ class Embeddings:
     """For each table, the mean of Adagrad's sums in each row, from which a warm start goes on."""
     calibration: Calibration | None = None
     classifier: TypeClassifier | None = None
+    attribute_classifier: AttributeClassifier | None = None
+    album: Album = field(default_factory=Album)
+    rules: "Rules | None" = None
+    """Those that its scores use."""
+    bonus_weights: dict[str, Tensor] = field(default_factory=dict)
+    """By source and kind of query, such as `paths.entity`."""
 
     @cached_property
     def plain_scorer(self) -> Scorer:
@@ -77,6 +90,12 @@ class Embeddings:
     @cached_property
     def membership(self) -> Membership:
         return Membership(self.types, self.entities)
+
+    @cached_property
+    def links(self) -> "Links":
+        from mmkg.paths.walks import Links
+
+        return Links.of(self.triples["train"].cpu().numpy(), len(self.entities))
 
     @property
     def seen_types(self) -> set[str]:
@@ -141,6 +160,10 @@ class Embeddings:
             vectors.addcmul_(share[:, None], self.views[name].vectors[entities])
         return View(vectors, total > 0)
 
+    def without_attributes(self, entities: Tensor | slice = _EVERY) -> View:
+        """What attributes are predicted from: never the view that holds them."""
+        return self.blend({name: weight for name, weight in self.weights.items() if name != "attributes"}, entities)
+
     def predictor(self, weights: Mapping[str, float], type_constraint: bool = False) -> Predictor:
         blend, trained = self.blend(weights), self.trained_relations
         irreflexive = irreflexive_relations(self.triples["train"], len(self.relations))
@@ -148,6 +171,29 @@ class Embeddings:
             raise InputError("The type constraint needs types, and the model's graph had none.")
         constraint = TypeConstraint(self.schema, self.relations, self.membership) if type_constraint else None
         return Predictor(self.scorer, blend.vectors, blend.has, self._relation_rows, trained, irreflexive, constraint)
+
+    def predictor_for(self, view: str, type_constraint: bool = False) -> Predictor:
+        """Evidence was weighed against the view `all`, so it joins no other."""
+        predictor = self.predictor(self.weights_for(view), type_constraint)
+        return replace(predictor, bonuses=list(self.bonuses.values())) if view == ALL else predictor
+
+    @cached_property
+    def bonuses(self) -> dict[str, Bonus]:
+        weights = self.bonus_weights
+        names = sorted({key.partition(".")[0] for key in weights})
+        return {n: Bonus(self.clues(n), weights.get(f"{n}.entity"), weights.get(f"{n}.relation")) for n in names}
+
+    def clues(self, source: str) -> Source:
+        if source == "paths" and self.rules is not None:
+            return self.path_clues(self.rules)
+        assert self.attribute_classifier
+        has = self.attribute_classifier.values.matrix(self.entities)
+        return RelationFit(has, self.triples["train"], len(self.relations))
+
+    def path_clues(self, rules: "Rules") -> Source:
+        from mmkg.model.paths import PathClues
+
+        return PathClues(self.links, rules, self.options.path_steps, self.plain_scorer, self.relation_vectors)
 
     @cached_property
     def _relation_rows(self) -> Tensor:
@@ -167,14 +213,23 @@ class Embeddings:
         }
         triples = {part: rows[:0] for part, rows in self.triples.items()}
         own = side.only(labels)
-        return replace(self, entities=list(labels), names=own.names, types=own.types, triples=triples, views=views)
+        new = replace(self, entities=list(labels), names=own.names, types=own.types, triples=triples, views=views)
+        new.album = Album()
+        if classifier := self.attribute_classifier:
+            values, met = classifier.values, classifier.values.met
+            # What training held out of an entity that it met stays out.
+            rows = {label: values.ids(row) for label, row in own.attributes.items() if label not in met}
+            new.attribute_classifier = replace(classifier, values=replace(values, known=values.known | rows))
+        return new
 
     def joined(self, new: "Embeddings") -> "Embeddings":
         """This model with the entities of `encode`. They follow its own, or replace those of the same label."""
         added = [label for label in new.entities if label not in self.entity_ids]
         names, types = self.names | new.names, self.types | new.types
         grown = replace(self, entities=self.entities + added, names=names, types=types, views={})
+        grown.attribute_classifier = new.attribute_classifier
         places = (torch.tensor([grown.entity_ids[label] for label in new.entities], device=self.device),)
+        grown.album = self.album.joined(new.album, places[0])
         for name, old in self.views.items():
             vectors = pad(old.vectors, (0, 0, 0, len(added))).index_put_(places, new.views[name].vectors)
             has = pad(old.has, (0, len(added))).index_put_(places, new.views[name].has)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mmkg.model.predictor import COLUMN, Side
+from mmkg.model.sides import COLUMN, Side
 
 
 class KnownAnswers:

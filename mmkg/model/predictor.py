@@ -1,18 +1,17 @@
 """Scores over ids, from one vector for each entity. Memory follows a block of queries, never all of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 
+from mmkg.model.clues import Bonus
 from mmkg.model.constraint import TypeConstraint
+from mmkg.model.sides import COLUMN, Side
 from mmkg.scoring.base import Scorer
 from mmkg.scoring.compare import Compare
 
-Side = Literal["head", "relation", "tail"]
-COLUMN: dict[Side, int] = {"head": 0, "relation": 1, "tail": 2}
 Blocks = Iterator[tuple[Tensor, Tensor]]
 """Positions among the queries, with their scores [query, candidate]."""
 Role = Callable[[Tensor, Tensor], Tensor]
@@ -48,6 +47,7 @@ class Predictor:
     irreflexive: Tensor
     """Which never link an entity to itself in training. There, an entity is not among its own answers."""
     constraint: TypeConstraint | None = None
+    bonuses: Sequence[Bonus] = ()
 
     @property
     def reciprocal(self) -> bool:
@@ -66,16 +66,21 @@ class Predictor:
             for block in blocks_of(positions, self.entities.shape[1]):
                 head, tail = self.entities[triples[block, 0]], self.entities[triples[block, 2]]
                 scores[block] = self._score_relations(head, relation, tail)[:, 0]
+        for bonus in self.bonuses:
+            bonus.add(scores[:, None], triples, None)
         return scores
 
     def scores(self, queries: Tensor, side: Side, *, order_only: bool = False) -> Blocks:
         """Every candidate for one side of each triple; the id there is ignored. What cannot be the answer gets −∞."""
         if side == "relation":
-            yield from self._relation_blocks(queries)
+            for block, scores in self._relation_blocks(queries):
+                yield block, self._with_bonuses(scores, queries[block], side)
             return
+        order_only &= all(bonus.entity is None for bonus in self.bonuses)
         anchors, absent = queries[:, 2 - COLUMN[side]], (~self.present).nonzero()[:, 0]
         floor = torch.where(self.irreflexive[queries[:, 1]], -torch.inf, 0.0)
         for block, scores in self.entity_blocks(self.entities, anchors, queries[:, 1], side, order_only):
+            scores = self._with_bonuses(scores, queries[block], side)
             if self.constraint:
                 scores = self.constraint.apply(scores, queries[block, 1], COLUMN[side] // 2)
             scores.index_fill_(1, absent, -torch.inf)
@@ -101,6 +106,11 @@ class Predictor:
         of_anchor, of_answer, comparison, relations = self._roles(relations, side)
         rows = self.relations[relations, None]
         return comparison.pairs(of_anchor(anchors[:, None], rows), of_answer(answers[:, None], rows))[:, 0]
+
+    def _with_bonuses(self, scores: Tensor, queries: Tensor, side: Side) -> Tensor:
+        for bonus in self.bonuses:
+            bonus.add(scores, queries, side)
+        return scores
 
     def _roles(self, relations: Tensor, side: Side) -> tuple[Role, Role, Compare, Tensor]:
         """What becomes of the anchor and of an answer, what compares them, and under which rows of `relations`."""

@@ -11,6 +11,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from mmkg.model.album import Album
+from mmkg.model.attributes import AttributeClassifier, Values
 from mmkg.model.calibration import Calibration
 from mmkg.model.classifier import TypeClassifier
 from mmkg.model.embeddings import Embeddings
@@ -22,8 +24,10 @@ from mmkg.plugins import ENCODER_OPTIONS, Plugins
 from mmkg.scoring.base import Scorer
 from mmkg.scoring.scorers import SCORERS
 from mmkg_datasets.errors import InputError
+from mmkg_encoders.attributes import Bins
 
-FORMAT = 1
+FORMAT = 2
+_READABLE = (1, 2)  # the second only adds to the first
 
 
 def save(model: Embeddings, folder: Path) -> None:
@@ -69,6 +73,7 @@ def _labels(model: Embeddings) -> dict[str, Any]:
     numbers: dict[str, int] = {}  # an entity may have dozens of types, so each path is spelled once
     types = {label: [numbers.setdefault(path, len(numbers)) for path in paths] for label, paths in model.types.items()}
     plain = {name: getattr(model, name) for name in ("entities", "relations", "names", "schema")}
+    plain["attributes"] = model.attribute_classifier and model.attribute_classifier.values.as_json()
     return plain | {"types": types, "type_paths": list(numbers), "classes": model.classifier and model.classifier.types}
 
 
@@ -78,7 +83,13 @@ def _tensors(model: Embeddings) -> dict[str, torch.Tensor]:
         "inertia": model.inertia,
         "calibration": vars(model.calibration) if model.calibration else {},
         "classifier": model.classifier.weights if model.classifier else {},
+        "album": vars(model.album) if len(model.album.entities) else {},
+        "bonus": model.bonus_weights,
+        "rules": {name: torch.from_numpy(part) for name, part in model.rules._asdict().items()} if model.rules else {},
     }
+    if fitted := model.attribute_classifier:
+        groups["values"] = {"maps": fitted.maps, "targets": fitted.targets, "affinities": fitted.affinities}
+        groups["together"] = fitted.together
     for name, view in model.views.items():
         encoder = view.encoder.state_dict(prefix="encoder.") if view.encoder is not None else {}
         groups[name] = {"vectors": view.vectors, "has": view.has, **encoder}
@@ -109,7 +120,7 @@ def load(folder: Path, device: torch.device, plugins: Plugins) -> Embeddings:
 
 def _read(folder: Path, device: torch.device, plugins: Plugins) -> Embeddings:
     about = json.loads((folder / ABOUT).read_bytes())
-    if about["format"] != FORMAT:
+    if about["format"] not in _READABLE:
         raise InputError(f"{folder} has model format {about['format']}, and this mmkg reads {FORMAT}. Upgrade mmkg.")
     if changed := [name for name, found in _checksums(folder).items() if found != about["checksums"][name]]:
         raise ValueError(f"{changed[0]} has changed since it was saved")
@@ -124,7 +135,7 @@ def _read(folder: Path, device: torch.device, plugins: Plugins) -> Embeddings:
     for name, saved in encoders.items():
         weights, plugin = under(f"{name}.encoder."), getattr(options, ENCODER_OPTIONS[name])
         views[name].encoder = read_encoder(saved, weights, folder, plugin, plugins)
-    paths, classes = labels.pop("type_paths"), labels.pop("classes")
+    paths, classes, values = labels.pop("type_paths"), labels.pop("classes"), labels.pop("attributes", None)
     labels["types"] = {label: [paths[number] for number in numbers] for label, numbers in labels["types"].items()}
     model = Embeddings(
         options,
@@ -140,7 +151,17 @@ def _read(folder: Path, device: torch.device, plugins: Plugins) -> Embeddings:
         inertia=under("inertia."),
         calibration=Calibration(**found) if (found := under("calibration.")) else None,
         classifier=classes and TypeClassifier(classes, under("classifier.")),
+        album=Album(**{name: part.cpu() for name, part in under("album.").items()}),
+        bonus_weights=under("bonus."),
     )
+    if values:
+        pairs, test = (list(map(tuple, values[name])) for name in ("pairs", "test"))
+        values = Values(pairs, Bins(**values["bins"]), values["known"], test)
+        model.attribute_classifier = AttributeClassifier(values, **under("values."), together=under("together."))
+    if rules := under("rules."):
+        from mmkg.paths.rules import Rules
+
+        model.rules = Rules(**{name: part.cpu().long().numpy() for name, part in rules.items()})
     _check(model)
     return model
 
@@ -156,3 +177,7 @@ def _check(model: Embeddings) -> None:
     known = model.known
     if ((known < 0) | (known >= known.new_tensor([entities, relations, entities]))).any():
         raise ValueError("its triples have ids that its labels lack")
+    if (rules := model.rules) and not rules.are_sound(relations):
+        raise ValueError("its rules do not match its relations")
+    if (fitted := model.attribute_classifier) and not fitted.values.are_sound():
+        raise ValueError("its attributes have ids that its values lack")

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mmkg.model.folder import NETWORKS
 from mmkg.plugins import Plugins
+from mmkg_encoders.attributes import AttributeEncoder
 from mmkg_encoders.base import Encoder
 from mmkg_encoders.features import FeatureEncoder
 from mmkg_encoders.frozen_text import network_files
@@ -18,6 +19,7 @@ from mmkg_encoders.text import CbowEncoder, CnnEncoder, PretrainedEncoder
 from mmkg_encoders.types import TypeEncoder
 
 _KINDS: dict[str, type[Encoder]] = {
+    "attributes": AttributeEncoder,
     "cbow": CbowEncoder,
     "cnn": CnnEncoder,
     "features": FeatureEncoder,

@@ -11,6 +11,7 @@ from torch import Tensor
 from mmkg_datasets.hierarchy import with_ancestors
 from mmkg_datasets.side import SideInformation
 from mmkg_encoders.base import Encoder, Inputs
+from mmkg_encoders.images import ImageEncoder
 from mmkg_encoders.text import Text
 
 _ENCODED_AT_ONCE = 2048
@@ -22,6 +23,8 @@ class View:
     """[entity, width], with zeros for the entities that lack the view."""
     has: Tensor
     encoder: Encoder | None = None
+    attention: Tensor | None = None
+    """Of each readable picture, in the order of the entities. The album keeps it."""
 
 
 def items_of(view: str, side: SideInformation) -> Mapping[str, Any]:
@@ -58,7 +61,11 @@ class Reading:
     @torch.no_grad()
     def view(self, structure: Tensor) -> View:
         self.encoder.eval()
-        vectors = torch.zeros_like(structure)
+        vectors, shares = torch.zeros_like(structure), []
         for entities in self.has.nonzero()[:, 0].split(_ENCODED_AT_ONCE) if self.has.any() else ():
-            vectors[entities] = self.encoder(self.inputs(entities), structure[entities])
-        return View(vectors, self.has, self.encoder)
+            if type(self.encoder) is ImageEncoder:
+                vectors[entities], own = self.encoder.attend(self.inputs(entities), structure[entities])
+                shares.append(own)
+            else:
+                vectors[entities] = self.encoder(self.inputs(entities), structure[entities])
+        return View(vectors, self.has, self.encoder, torch.cat(shares) if shares else None)

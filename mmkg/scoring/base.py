@@ -67,6 +67,10 @@ class Scorer(ABC):
         """Optional: the vector that gives the same score when it is compared with the relation."""
         raise NotImplementedError
 
+    def compose(self, path: Tensor, step: Tensor) -> Tensor:
+        """Optional: a path's vector after one more relation. Training then also draws paths towards relations."""
+        raise NotImplementedError
+
     def initialise(self, relation: Tensor, entities: Tensor, pairs: Tensor, share: Tensor) -> None:  # noqa: B027
         """Optional: change a relation's first row, in place.
 

@@ -52,7 +52,8 @@ class L1(Compare):
         return -(queries - candidates).abs().sum(-1)
 
     def cross(self, queries: Tensor, candidates: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
-        return manhattan_distances(queries, candidates).neg_()
+        distances = manhattan_distances(queries, candidates)
+        return distances.neg_() if distances.is_cpu else -distances  # torch's own backward pass reads them
 
 
 class L2(Compare):

@@ -7,6 +7,9 @@ from mmkg.scoring.neural import NTN, SLM, SMEBilinear, SMELinear
 from mmkg.scoring.regions import KG2E, ManifoldE
 from mmkg.scoring.translation import (
     SE,
+    PTransEAdd,
+    PTransEMul,
+    PTransERnn,
     RotatE,
     TransD,
     TransE,
@@ -28,6 +31,9 @@ SCORERS: dict[str, type[Scorer]] = {
     "lfm": LFM,
     "manifolde": ManifoldE,
     "ntn": NTN,
+    "ptranse-add": PTransEAdd,
+    "ptranse-mul": PTransEMul,
+    "ptranse-rnn": PTransERnn,
     "rescal": Rescal,
     "rotate": RotatE,
     "se": SE,

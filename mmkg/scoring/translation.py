@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from mmkg.scoring.base import Distance, as_complex, as_real, projected
+from mmkg.scoring.base import Distance, as_complex, as_real, mapped, projected
 
 
 class Unstructured(Distance):
@@ -26,6 +26,31 @@ class TransE(Distance):
 
     def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
         return tail - head
+
+
+class PTransEAdd(TransE):
+    """TransE, where a path is the sum of its relations (Lin et al., 2015)."""
+
+    def compose(self, path: Tensor, step: Tensor) -> Tensor:
+        return path + step
+
+
+class PTransEMul(TransE):
+    """TransE, where a path is the product of its relations (Lin et al., 2015)."""
+
+    def compose(self, path: Tensor, step: Tensor) -> Tensor:
+        return path * step
+
+
+class PTransERnn(TransE):
+    """TransE, where a path is c_i = W [c_i−1; r_i] (Lin et al., 2015). W is kept as its offset from the sum."""
+
+    @property
+    def shared_width(self) -> int:
+        return 2 * self.dim**2
+
+    def compose(self, path: Tensor, step: Tensor) -> Tensor:
+        return path + step + mapped(torch.cat([path, step], -1), self.shared)
 
 
 class RotatE(Distance):

@@ -7,9 +7,10 @@ import pandas as pd
 from torch import Tensor
 
 from mmkg.evaluation.classification import probabilities
-from mmkg.model.embeddings import Embeddings
+from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.predictor import Predictor
 from mmkg.tasks.lookup import Lookup, check_top
+from mmkg.tasks.predict import Explain
 from mmkg_datasets.errors import InputError, counted
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.triples import among, distinct, positions, renumbered
@@ -18,7 +19,12 @@ log = logging.getLogger("mmkg")
 
 
 def check(
-    model: Embeddings, predictor: Predictor, triples: Tensor, top: int | None, false_share: float
+    model: Embeddings,
+    predictor: Predictor,
+    triples: Tensor,
+    top: int | None,
+    false_share: float,
+    explain: Explain | None,
 ) -> pd.DataFrame:
     """In the order given or, with `top`, that many of the least plausible."""
     if not 0 < false_share < 1:
@@ -36,8 +42,11 @@ def check(
     if top is not None:
         # A model remembers what it was trained on, so such a triple is compared only with its like.
         doubt = rows.groupby("trained_on")["probability" if model.calibration else "score"].rank(pct=True)
-        rows = rows.loc[doubt.nsmallest(top).index].reset_index(drop=True)
-    return lookup.named(rows)
+        rows = rows.loc[doubt.nsmallest(top).index]
+    rows = lookup.named(rows)
+    if explain:
+        rows["evidence"] = explain(triples[rows.index.tolist()], ["relation"] * len(rows), ALL)
+    return rows.reset_index(drop=True)
 
 
 def own_triples(model: Embeddings, predictor: Predictor, graph: Graph | None) -> Tensor:

@@ -6,8 +6,9 @@ from itertools import compress
 
 import torch
 
+from mmkg.model.album import Album
 from mmkg.model.embeddings import Embeddings
-from mmkg.model.predictor import COLUMN, Side
+from mmkg.model.sides import COLUMN, Side
 from mmkg.model.views import View, items_of
 from mmkg.options import STRUCTURE, VIEWS
 from mmkg.tasks.lookup import Lookup
@@ -42,6 +43,7 @@ def add(model: Embeddings, given: Newcomers) -> Embeddings:
     new = _embedded(model, given.side, links)
     if unusable := new.labels_of(~new.present):
         raise InputError(f"Cannot add {_unusable(unusable)}.")
+    new.album = Album.of(new.entities, given.side, new.views)
     grown = model.joined(new)
     ids = [(grown.entity_ids[head], grown.relation_ids[r], grown.entity_ids[tail]) for head, r, tail in links]
     train = model.triples["train"]
@@ -50,7 +52,7 @@ def add(model: Embeddings, given: Newcomers) -> Embeddings:
 
 
 def _unusable(labels: list[str]) -> str:
-    lacking = "no known word or type, no readable picture, no features and no link to a known entity"
+    lacking = "no known word, type or attribute, no readable picture, no features and no link to a known entity"
     return f"{counted(len(labels), 'entity')} with {lacking}: {examples(labels)}"
 
 
@@ -72,7 +74,9 @@ def _links(model: Embeddings, given: Newcomers) -> list[Link]:
 def _embedded(model: Embeddings, side: SideInformation, links: list[Link]) -> Embeddings:
     given = [view for view in VIEWS if view != STRUCTURE and items_of(view, side)]
     if not given and not links:
-        raise InputError("There is nothing to embed. Give descriptions, names, images, types, features or links.")
+        raise InputError(
+            "There is nothing to embed. Give descriptions, names, images, types, attributes, features or links."
+        )
     if untrained := [view for view in given if view not in model.views]:
         message = f"The model has no {' or '.join(untrained)} view: it was trained on {', '.join(model.views)}."
         if untrained == given and not links:

@@ -8,16 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmkg.evaluation.attributes import measure_attributes
 from mmkg.evaluation.classification import calibrate, classify, corrupted
-from mmkg.evaluation.metrics import measure
+from mmkg.evaluation.metrics import measure, metrics
 from mmkg.evaluation.ranking import ENDS, Ranker
 from mmkg.model.embeddings import ALL, Embeddings
-from mmkg.model.predictor import COLUMN, Side
+from mmkg.model.sides import COLUMN, Side
+from mmkg_datasets.attributes import facts
 from mmkg_datasets.errors import InputError, unknown_label
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.triples import among, distinct, positions, renumbered
 
-_SIDES: dict[str, tuple[Side, ...]] = {"entity": ENDS, "relation": ("relation",), "classification": ()}
+_SIDES: dict[str, tuple[Side, ...]] = {"entity": ENDS, "relation": ("relation",), "classification": (), "attribute": ()}
 
 
 def evaluate(
@@ -49,7 +51,7 @@ def evaluate(
 
     known = distinct(model.known.cpu().numpy(), *map(translated, (graph.train, graph.valid, graph.test)))
     triples = torch.tensor(asked, device=model.device)
-    predictor = model.predictor(model.weights_for(view), type_constraint)
+    predictor = model.predictor_for(view, type_constraint)
     scored, reasons = _account(
         {
             "trained_on": torch.tensor(trained_on, device=model.device),
@@ -59,6 +61,17 @@ def evaluate(
     )
     ranker = Ranker(triples, torch.tensor(known, device=model.device), _SIDES[only] if only else tuple(COLUMN))
     result = measure(model, predictor, ranker, scored)
+    for task, sides in _SIDES.items():
+        if task in result and any(getattr(bonus, task) is not None for bonus in predictor.bonuses):
+            bare = replace(predictor, bonuses=())
+            ranks = torch.stack([ranker.ranks(bare, side)[:, 1].where(scored, torch.inf) for side in sides])
+            last = len(model.entities if task == "entity" else model.relations)
+            result[task]["without_evidence"] = metrics(ranks.cpu().numpy(), last)
+    if only == "attribute" and not model.attribute_classifier:
+        raise InputError("The model knows no attributes. Train it on a graph that has an attributes table.")
+    if only in (None, "attribute") and model.attribute_classifier and split == "test":
+        held_out = facts(graph.attributes.get("attributes_test")) or model.attribute_classifier.values.test
+        result |= measure_attributes(model, held_out)
     if only in (None, "classification"):
         valid, given = (translated(getattr(graph, f"{part}_negatives")) for part in ("valid", split))
         calibration = model.calibration if view == ALL else calibrate(model, predictor, valid)

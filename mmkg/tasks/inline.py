@@ -1,8 +1,8 @@
 """One new entity, described in the arguments of a query."""
 
 import os
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 from mmkg.model.embeddings import Embeddings
 from mmkg.tasks.embed import add
@@ -19,6 +19,7 @@ class NewEntity(TypedDict, total=False):
     description: str | None
     images: FilePath | Sequence[FilePath] | None
     has_types: str | Sequence[str] | None
+    has_attributes: Mapping[str, Any] | None
     links: Sequence[Sequence[str | None]] | None
     """Triples with `?` in the new entity's place."""
 
@@ -30,7 +31,9 @@ def with_new_entity(model: Embeddings, new: NewEntity) -> Embeddings | None:
     if new.get("description") is None and not any(new.values()):
         return None
     kinds = {"descriptions": new.get("description"), "images": new.get("images"), "types": new.get("has_types")}
-    side = {kind: {NEW_ENTITY: _listed(value)} for kind, value in kinds.items() if value}
+    side: dict[str, Any] = {kind: {NEW_ENTITY: _listed(value)} for kind, value in kinds.items() if value}
+    if row := new.get("has_attributes"):
+        side["attributes"] = {NEW_ENTITY: row}
     return add(model, Newcomers([_link(model, link) for link in new.get("links") or ()], **side))
 
 

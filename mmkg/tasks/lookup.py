@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mmkg.model.embeddings import Embeddings
-from mmkg.model.predictor import COLUMN
+from mmkg.model.sides import COLUMN
 from mmkg_datasets.errors import InputError, examples, unknown_label
 from mmkg_datasets.hierarchy import type_path
 from mmkg_datasets.rdf import local_name
@@ -70,6 +70,15 @@ class Lookup:
             raise InputError(f"{len(bearers)} entities are named {text!r}. Give a label: {examples(bearers, 10)}.")
         return bearers[0] if bearers else None
 
+    def unambiguous(self, text: str) -> str | None:
+        """As `label`, but a name that several entities have is none."""
+        return self.label(text) if text in self._model.entity_ids or len(self._named.get(text, [])) == 1 else None
+
+    def relation_label(self, text: str) -> str | None:
+        if text in self._model.relation_ids:
+            return text
+        return found[0] if len(found := self._named_relations.get(text, [])) == 1 else None
+
     def labelled(self, triples: Tensor) -> pd.DataFrame:
         labels = (self._model.entities, self._model.relations, self._model.entities)
         ids = triples.T.tolist()
@@ -97,9 +106,9 @@ class Lookup:
             raise unknown_label("entity", text, self._model.entity_ids.keys() | self._named.keys())
         return self._model.entity_ids[label]
 
-    def _relation(self, label: str) -> int:
-        if label not in self._model.relation_ids and len(found := self._named_relations.get(label, [])) == 1:
-            label = found[0]
-        if label not in self._model.relation_ids:
-            raise unknown_label("relation", label, self._model.relations)
-        return self._model.relation_ids[label]
+    def _relation(self, text: str) -> int:
+        if (label := self.relation_label(text)) is not None:
+            return self._model.relation_ids[label]
+        if self._model.attribute_classifier and text in self._model.attribute_classifier.values.spans:
+            raise InputError(f"{text!r} is an attribute, not a relation. Ask for it with --attribute.")
+        raise unknown_label("relation", text, self._model.relations)

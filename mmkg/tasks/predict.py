@@ -1,8 +1,8 @@
 """The best answers to queries that each leave out a head, a relation or a tail."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from mmkg.evaluation.classification import probabilities
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.known import KnownAnswers
-from mmkg.model.predictor import COLUMN, Side
+from mmkg.model.sides import COLUMN, Side
 from mmkg.tasks.lookup import Lookup, check_top
 from mmkg_datasets.errors import InputError
 
@@ -35,12 +35,15 @@ class Limits(NamedTuple):
     include_known: bool
 
 
+Explain = Callable[[Tensor, Sequence[Side], str], list[dict[str, Any]]]
+
+
 class Answerer:
     """A model under one view. What it builds for a query is kept for the next."""
 
     def __init__(self, model: Embeddings, view: str, type_constraint: bool = False) -> None:
         self._model, self._view, self._lookup = model, view, Lookup(model)
-        self.predictor = model.predictor(model.weights_for(view), type_constraint)
+        self.predictor = model.predictor_for(view, type_constraint)
         self._known = cache(lambda side: KnownAnswers(model.known, side))
 
     def ids(self, queries: Sequence[Query], asked: Side | None = None) -> Tensor:
@@ -50,7 +53,7 @@ class Answerer:
                 ids[:, column] = self._labels_to_ids((str(query[column]) for query in queries), side)
         return ids
 
-    def answer(self, queries: Sequence[Query], limits: Limits) -> pd.DataFrame:
+    def answer(self, queries: Sequence[Query], limits: Limits, explain: Explain | None = None) -> pd.DataFrame:
         """The column `query` counts the queries from 0."""
         check_top(limits.top)
         for number, query in enumerate(queries, 1):
@@ -63,7 +66,12 @@ class Answerer:
             if numbers := [number for number, query in enumerate(queries) if query[column] is None]:
                 ids = self.ids([queries[number] for number in numbers], side)
                 found += self._best(ids, ids.new_tensor(numbers), side, limits)
-        return self._labelled(Answers(*map(torch.cat, zip(*found, strict=True))), limits.include_known)
+        answers = Answers(*map(torch.cat, zip(*found, strict=True)))
+        rows = self._labelled(answers, limits.include_known)
+        if explain:
+            sides = [list(COLUMN)[list(queries[number]).index(None)] for number in answers.queries.tolist()]
+            rows["evidence"] = explain(answers.triples, sides, self._view)
+        return rows.sort_values("query", kind="stable", ignore_index=True)
 
     def _labels_to_ids(self, labels: Iterable[str], side: Side) -> Tensor:
         if side == "relation":
@@ -103,4 +111,4 @@ class Answerer:
         rows = self._lookup.named(rows)
         if include_known:
             rows["known"] = found.known.cpu().numpy()
-        return rows.sort_values("query", kind="stable", ignore_index=True)
+        return rows

@@ -23,6 +23,7 @@ from torch import Tensor
 from mmkg.model.embeddings import Embeddings
 from mmkg.model.folder import flush
 from mmkg.options import Options
+from mmkg_datasets.attributes import facts
 from mmkg_datasets.errors import InputError
 from mmkg_datasets.graph import Graph
 from mmkg_encoders.cache import file_hash
@@ -46,8 +47,9 @@ def fingerprint(graph: Graph, earlier: Embeddings | None) -> str:
     side, digest = graph.side, hashlib.sha256(graph.fingerprint().encode())
     pictures = {label: list(map(file_hash, paths)) for label, paths in side.images.items()}
     typing = graph.typing_train, graph.typing_test, graph.relation_types
+    more = side.attributes, sorted(side.numeric), facts(graph.attributes.get("attributes_test")), graph.sentences.pairs
     digest.update(
-        json.dumps([side.names, side.descriptions, side.types, typing, pictures, list(side.features)]).encode()
+        json.dumps([side.names, side.descriptions, side.types, typing, pictures, list(side.features), more]).encode()
     )
     for numbers in (*side.features.values(), *([earlier.relation_vectors.cpu().numpy()] if earlier else [])):
         digest.update(numbers.tobytes())

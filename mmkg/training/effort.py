@@ -34,7 +34,7 @@ _MOST_EPOCHS_FACTOR = 3
 _LEAST_STEPS = 300
 
 
-def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: bool = False) -> Options:
+def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: bool, device: torch.device) -> Options:
     effort, probe = EFFORTS[options.effort], kind(64, options.norm, options.components)
     entities = int(np.count_nonzero(np.bincount(train[:, ::2].ravel())))
     is_typed, is_distance, cost = options.type_projection != "none", kind.is_distance, probe.compare.cost
@@ -46,11 +46,20 @@ def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: boo
         width = min(width, 4 * round(math.sqrt(effort.width)) * kind.entity_parts)
     elif is_distance or probe.shared_width:  # these gain less from width, and L1 is no matrix product
         width //= 2 if options.norm == 2 else 4
+    composes = probe.defines("compose")
+    if options.path_loss and not composes:
+        raise InputError(f"path_loss needs a scorer that composes paths, such as ptranse-add; not {options.scorer}.")
+    if composes and options.loss != "softmax" and options.soft_type_constraint:
+        raise InputError("Paths and the soft type constraint go together only under the softmax loss.")
+    evidence = "paths" if composes or options.effort == "best" else "none"
+    options = options.filled(path_loss=1.0 if composes else None, evidence=evidence)
     options = options.filled(dim=width // kind.entity_parts, hidden=effort.hidden)
     if kind.is_complex and options.dim % 2:
         raise InputError(f"{options.scorer} needs an even dim: a complex number is two real ones.")
 
-    defaults: dict[str, Any] = {"batch_size": min(1536, max(128, len(train) // 8))}
+    # An accelerator waits for its kernels to be launched, so a larger step costs it no more.
+    largest = 1536 if device.type == "cpu" else min(8192, max(1536, len(train) // 32))
+    defaults: dict[str, Any] = {"batch_size": min(largest, max(128, len(train) // 8))}
     epochs = effort.epochs * min(_MOST_EPOCHS_FACTOR, math.sqrt(_REFERENCE_TRIPLES / len(train)))
     if options.loss != "softmax":
         epochs *= 3

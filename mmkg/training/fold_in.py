@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, softplus
 
-from mmkg.model.predictor import COLUMN, Predictor, Side, blocks_of
+from mmkg.model.predictor import Predictor, blocks_of
+from mmkg.model.sides import COLUMN, Side
 from mmkg.model.views import View
 
 _STEPS = 12

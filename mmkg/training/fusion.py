@@ -32,8 +32,8 @@ _ZERO_SHOT_PENALTY = 0.2  # the full one keeps encoded vectors short, and so beh
 _MANY_NEWCOMERS = 0.1  # of the entities
 _RATE = 0.6  # of the first stage's learning rate
 _RESIDUAL_START = 0.6  # structural rows shrink to this share, to leave room for what the encoders will add
-# Typing reads the structural vector, which must therefore be made in the same way with and without known types.
-_NEVER_RESIDUAL = {"types"}
+# Types and attributes are predicted from the structural vector, which must therefore not hold them.
+_NEVER_RESIDUAL = {"types", "attributes"}
 
 
 def fuse(session: Session, plain: Embeddings, tables: Tables, readings: Mapping[str, Reading]) -> Embeddings:

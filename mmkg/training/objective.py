@@ -1,8 +1,9 @@
 """What a loss must provide to the training loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor
 
@@ -15,6 +16,19 @@ from mmkg.training.table import Rows
 class Batch:
     entities: Rows
     relations: Rows
+
+
+class Term(NamedTuple):
+    rows: dict[str, Rows]
+    """By table."""
+    loss: Callable[..., Tensor]
+    """Of their vectors, in that order and in the shapes of the rows."""
+
+
+class SideLoss(Protocol):
+    """A loss beside that of the triples, over rows of the same tables."""
+
+    def sample(self, dice: Dice) -> Term | None: ...
 
 
 B = TypeVar("B", bound=Batch)

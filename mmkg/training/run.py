@@ -12,6 +12,7 @@ import torch
 
 from mmkg.evaluation.classification import calibrate
 from mmkg.evaluation.ranking import Ranker
+from mmkg.model.album import Album
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.folder import Workshop
 from mmkg.model.storage import is_finished, publish, save
@@ -20,6 +21,8 @@ from mmkg.options import STRUCTURE, Options
 from mmkg.plugins import Plugins
 from mmkg.runtime import find_device, threads
 from mmkg.text import table
+from mmkg.training.attributes import Attributes, classifier_for
+from mmkg.training.bonuses import with_evidence
 from mmkg.training.checkpoints import Checkpoints, fingerprint
 from mmkg.training.effort import check_memory, settle
 from mmkg.training.fusion import completed, fuse
@@ -47,7 +50,7 @@ def run(
     checkpoints = Checkpoints(out.checkpoint if out else None, options, partial(fingerprint, graph, earlier), resume)
     with threads(options.threads), torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(options.seed)
-        blank, problem, readings = _prepare(graph, options, plugins, device, warm)
+        blank, problem, readings, attributes = _prepare(graph, options, plugins, device, warm)
         session, options = Session(blank, problem, checkpoints), blank.options
         log.info(f"Training {options.scorer} of dimension {options.dim} for {options.epochs:g} epochs on {device}")
         with deferred_signals() as session.signals:
@@ -56,11 +59,14 @@ def run(
             except Interrupted as stop:
                 stop.model = _unfinished(stop.model, out)
                 raise
+            model.album = Album.of(model.entities, graph.side, model.views)
             if out:  # before it is measured
                 publish(model, out)
         summary = [_row(plain, STRUCTURE, session.valid) | {"view": "triples alone", "weight": None}] if plain else []
         summary += [_row(model, view, session.valid) for view in ((*model.views, ALL) if readings else model.views)]
-        model.calibration = calibrate(model, model.predictor(model.weights), graph.valid_negatives)
+        model.attribute_classifier = classifier_for(model, attributes) if attributes else None
+        model = with_evidence(model, session.valid)
+        model.calibration = calibrate(model, model.predictor_for(ALL), graph.valid_negatives)
     log.info(table(summary))
     model.record |= {"views": summary, "total_seconds": time.perf_counter() - started}
     if out:
@@ -110,7 +116,7 @@ def _train_structure(session: Session) -> tuple[Embeddings, Tables]:
 
 def _prepare(
     graph: Graph, options: Options, plugins: Plugins, device: torch.device, warm: WarmStart | None
-) -> tuple[Embeddings, Problem, Mapping[str, Reading]]:
+) -> tuple[Embeddings, Problem, Mapping[str, Reading], Attributes | None]:
     """Decide what is held out, and read the side information. All that can fail does so here, before any step."""
     kind = plugins.scorer(options.scorer)
     items, earlier = side_items(graph, options), warm.earlier if warm else None
@@ -118,16 +124,21 @@ def _prepare(
     types = Types(graph, split.train, options, earlier)
     if "types" in items:
         items["types"] = {label: items["types"][label] for label in sorted(items["types"].keys() - types.hidden)}
+    attributes = Attributes(graph, options, earlier) if "attributes" in items or options.attribute_loss else None
+    if attributes and "attributes" in items:
+        items["attributes"] = attributes.shown
     if "text" in items:
         options = options.filled(text_encoder=default_text_encoder(list(items["text"].values())))
     triples = {part: torch.tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
     labels = list(graph.entities), list(graph.relations), dict(graph.side.names)
-    options = settle(options, kind, split.train, warm is not None)
+    options = settle(options, kind, split.train, warm is not None, device)
     blank = Embeddings(options, kind, *labels, triples, torch.empty(0, device=device), {}, {})
     blank.types, blank.schema = dict(graph.side.types), types.schema
     check_memory(blank, len(items))
-    problem = Problem(blank, types.strangers(triples["train"]))
-    readings = read_views(items, blank, problem.in_train, earlier, plugins)
+    problem = Problem(blank, types.strangers(triples["train"]), attributes.values if attributes else None)
+    readings = read_views(
+        items, blank, problem.in_train, earlier, plugins, attributes.values.bins if attributes else None
+    )
     blank.options = replace(blank.options, views=(STRUCTURE, *readings))
     if types.hidden and blank.options.learns_types:
         log.info(f"Hid the types of {counted(len(types.hidden), 'entity')}, to measure typing on them.")
@@ -136,8 +147,9 @@ def _prepare(
         "triples": {part: len(rows) for part, rows in triples.items()},
         "learned_types": blank.options.learns_types or bool(earlier and earlier.record["learned_types"]),
         "hidden_types": types.hidden,
+        "hidden_pairs": list(map(list, split.sentence_pairs)),
     }
-    return blank, problem, readings
+    return blank, problem, readings, attributes
 
 
 def _split(graph: Graph, options: Options, items: Mapping[str, Mapping[str, Any]], warm: WarmStart | None) -> Split:
@@ -153,8 +165,7 @@ def _split(graph: Graph, options: Options, items: Mapping[str, Mapping[str, Any]
         exclude_relations=options.exclude_relation,
         earlier=warm.split if warm else None,
     )
-    unused = [f"Training does not use {' or '.join(graph.attributes)}."] * bool(graph.attributes)
-    for notice in [*graph.summary, *unused, *split.notices]:
+    for notice in [*graph.summary, *split.notices]:
         log.info(notice)
     return split
 

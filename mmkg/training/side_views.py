@@ -15,6 +15,7 @@ from mmkg.options import STRUCTURE, VIEWS, Options
 from mmkg.plugins import ENCODER_OPTIONS, Plugins
 from mmkg_datasets.errors import InputError
 from mmkg_datasets.graph import Graph
+from mmkg_encoders.attributes import AttributeEncoder, Bins
 from mmkg_encoders.base import Encoder
 from mmkg_encoders.features import FeatureEncoder
 from mmkg_encoders.frozen_images import FrozenImages
@@ -26,7 +27,7 @@ log = logging.getLogger("mmkg")
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_FILES = {"text": "names or descriptions", "images": "images", "types": "types", "features": "features.npz"}
+_FILES = {view: view for view in VIEWS} | {"text": "names or descriptions", "features": "features.npz"}
 
 
 def side_items(graph: Graph, options: Options) -> dict[str, Mapping[str, Any]]:
@@ -34,6 +35,8 @@ def side_items(graph: Graph, options: Options) -> dict[str, Mapping[str, Any]]:
     items = {
         view: items_of(view, graph.side) for view in VIEWS if view != STRUCTURE and view in (options.views or VIEWS)
     }
+    if options.attribute_loss and not graph.side.attributes:
+        raise InputError("attribute_loss needs attributes, and the graph has none.")
     for view in options.views:
         if view in items and not items[view]:
             raise InputError(f"The view {view} needs {_FILES[view]}, and the graph has none.")
@@ -53,6 +56,7 @@ def read_views(
     in_train: Tensor,
     earlier: Embeddings | None,
     plugins: Plugins,
+    bins: Bins | None,
 ) -> dict[str, Reading]:
     """Every encoder is made before any reads, so that a missing download shows before the slow work."""
     entities, options, width = blank.entities, blank.options, blank.scorer.entity_width
@@ -60,7 +64,9 @@ def read_views(
     trained = list(compress(entities, in_train.tolist()))
     samples = {view: [found[label] for label in trained if label in found] for view, found in items.items()}
     encoders = {
-        view: kept.get(view) or _encoder(view, some, options, width, plugins) for view, some in samples.items() if some
+        view: kept.get(view) or make_encoder(view, some, options, width, plugins, bins)
+        for view, some in samples.items()
+        if some
     }
     readings = {}
     for view in items:
@@ -77,15 +83,19 @@ def read_views(
     return readings
 
 
-def _encoder(view: str, items: Sequence[Any], options: Options, width: int, plugins: Plugins) -> Encoder:
+def make_encoder(
+    view: str, items: Sequence[Any], options: Options, width: int, plugins: Plugins, bins: Bins | None = None
+) -> Encoder:
     if (name := getattr(options, ENCODER_OPTIONS[view])) and (own := plugins.encoder(name)):
         return own.create(items, width)
-    if name and view in ("types", "features"):
+    if name and view in ("types", "attributes", "features"):
         raise InputError(f"No installed plug-in offers the encoder {name!r}.")
     if view == "features":
         return FeatureEncoder(width, len(items[0]), options.hidden)
     if view == "types":
         return TypeEncoder.fit(items, width, options.hidden // 2 + 1)
+    if view == "attributes":
+        return AttributeEncoder.for_rows(items, width, options.hidden // 2 + 1, bins or Bins({}))
     if view == "images":
         network = FrozenImages.find(options.image_encoder, _path(options.image_weights))
         return ImageEncoder(width, vars(network), options.hidden, options.image_pooling)

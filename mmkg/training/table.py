@@ -19,6 +19,11 @@ class Rows:
     def __post_init__(self) -> None:
         self.flat = torch.cat([part.flatten() for part in self.parts])
 
+    @classmethod
+    def unpenalised(cls, *parts: Tensor) -> "Rows":
+        """The first part is empty."""
+        return cls([parts[0].new_empty(0), *parts])
+
     def shaped(self, vectors: Tensor) -> list[Tensor]:
         """The vectors of `flat` in the shapes of `parts`."""
         pieces = vectors.split([part.numel() for part in self.parts])

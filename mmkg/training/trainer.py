@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from mmkg.model.attributes import Values
 from mmkg.model.embeddings import Embeddings
 from mmkg.model.predictor import by_relation
 from mmkg.model.views import Reading, View
 from mmkg.options import STRUCTURE
 from mmkg.training.adagrad import Regulariser
+from mmkg.training.attributes import AttributeLoss
 from mmkg.training.corruption import CorruptionObjective
 from mmkg.training.encoding import EncoderTrainer
 from mmkg.training.mixing import Mixture
 from mmkg.training.negatives import Strangers
-from mmkg.training.objective import Batch, Objective
+from mmkg.training.objective import Batch, Objective, SideLoss, Term
+from mmkg.training.paths import PathLoss
 from mmkg.training.sampling import Dice, Grouped, Shuffled
 from mmkg.training.softmax import SoftmaxObjective
 from mmkg.training.table import Rows, Table
@@ -47,6 +50,9 @@ class Tables(NamedTuple):
     relations: Table
     types: Table | None = None
     shared: Table | None = None
+    maps: Table | None = None
+    targets: Table | None = None
+    """These two are KR-EAR's, while it shapes the entities."""
 
     @property
     def present(self) -> dict[str, Table]:
@@ -56,7 +62,7 @@ class Tables(NamedTuple):
 class Problem:
     """What all the stages of a run share."""
 
-    def __init__(self, blank: Embeddings, strangers: Strangers) -> None:
+    def __init__(self, blank: Embeddings, strangers: Strangers, values: Values | None = None) -> None:
         """`blank` has labels, triples and options, but no vectors yet."""
         train = blank.triples["train"]
         self.scorer, self.options, self.projection = blank.plain_scorer, blank.options, blank.projection
@@ -64,7 +70,15 @@ class Problem:
         self.in_train = train[:, ::2].flatten().bincount(minlength=len(blank.entities)) > 0
         self._relations, options = len(blank.relations), self.options
         kind = SoftmaxObjective if options.loss == "softmax" else CorruptionObjective
-        self.objective: Objective[Any] = kind(blank.scorer, options, train, self._relations, strangers)
+        relations = self._relations
+        if kind is CorruptionObjective and options.directions == 2:  # paths need the reverse relations trained
+            train, relations = self._in_both_directions(), 2 * relations
+        self.objective: Objective[Any] = kind(blank.scorer, options, train, relations, strangers)
+        self.side_losses: list[SideLoss] = [PathLoss(blank)] if options.path_loss else []
+        self._attributes = None
+        if values and options.attribute_loss:
+            self._attributes = AttributeLoss(values, blank, self.in_train, options.batch_size, options.attribute_loss)
+            self.side_losses.append(self._attributes)
         n = self.objective.group_size
         groups = max(1, round(options.batch_size / n))
         self.batches = Grouped(train, groups, n) if self.objective.grouped else Shuffled(train, groups, n, options.seed)
@@ -78,6 +92,8 @@ class Problem:
         types = entities.new_zeros(len(self.projection.nodes), self.projection.width**2) if self.projection else None
         shared = dice.normal(1, scorer.shared_width) * _INITIAL_SPREAD if scorer.shared_width else None
         tables = self.tables(entities * _INITIAL_SPREAD, relations * _INITIAL_SPREAD, types, shared)
+        if self._attributes:
+            tables = tables._replace(**self._attributes.tables(dice))
         for table, start in zip(tables, plainer or (), strict=False):
             if table and start:
                 table.restore(slice(len(start.learned)), start.learned, start.inertia)
@@ -100,10 +116,11 @@ class Problem:
             None if shared is None else Table(shared, Regulariser()),
         )
 
+    def _in_both_directions(self) -> Tensor:
+        return torch.cat([self._train, self._train.flip(1) + self._train.new_tensor([0, self._relations, 0])])
+
     def _initialise(self, relations: Tensor, entities: Tensor) -> None:
-        triples = self._train
-        if self.options.directions == 2:
-            triples = torch.cat([triples, triples.flip(1) + triples.new_tensor([0, self._relations, 0])])
+        triples = self._in_both_directions() if self.options.directions == 2 else self._train
         pairs = {int(relation): triples[places, ::2] for relation, places in by_relation(triples[:, 1])}
         counts = entities.new_tensor([[len(p[:, 0].unique()), len(p), len(p[:, 1].unique())] for p in pairs.values()])
         most_ends = counts[:, ::2].max()
@@ -129,7 +146,7 @@ class Trainer:
         self.tables = Tables(
             start.entities.copy(entities * len(readings), stage.penalty),
             start.relations.copy(),
-            *(table and table.copy() for table in (start.types, start.shared)),
+            *(table and table.copy() for table in start[2:]),
         )
         has = torch.stack([problem.in_train, *(reading.has for reading in readings)])[1:]
         self._mixture = Mixture(stage.alpha, has, [list(stage.readings).index(view) for view in stage.residual])
@@ -156,12 +173,12 @@ class Trainer:
         """Take the steps of a window, and return the mean loss of a triple."""
         batches = {step: self._sample(step) for step in steps}
         with self._encoding([batch.entities for batch in batches.values()], steps.start):
-            losses = [self._step(batch, 1 - step / self.steps) for step, batch in batches.items()]
+            losses = [self._step(batch, step) for step, batch in batches.items()]
         return torch.stack(losses).mean().item() / self._problem.batches.size
 
     def compile(self) -> None:
         """Compile or load the kernels, and change nothing."""
-        gradients = self._gradients(self._sample(0))[2][0]
+        gradients = self._gradients(self._triples(self._sample(0)))[1]["entities"][1]
         self.tables.entities.update(Rows([gradients.new_empty(0, dtype=torch.long)]), gradients[:0], 0.0)
 
     def views(self) -> dict[str, View]:
@@ -184,26 +201,43 @@ class Trainer:
         rows = torch.cat([part for use in uses for part in (use.flat, use.bases) if part is not None])
         return self._encoders.window(rows, step / self.steps, Dice(self._device, self._problem.options.seed, step, 3))
 
-    def _gradients(self, batch: Batch) -> tuple[Tensor, list[tuple[Table, Rows]], tuple[Tensor, ...]]:
-        """The loss, the rows of each table that it read, and their gradients."""
-        projection, tables = self._problem.projection, self.tables
-        uses = [(tables.entities, batch.entities), (tables.relations, batch.relations)]
-        if projection and tables.types:
-            plan = projection.plan(batch.relations.flat)
-            uses.append((tables.types, Rows([plan.nodes])))
-        if tables.shared:
-            uses.append((tables.shared, Rows([batch.relations.flat.new_zeros(1)])))
-        entities, relations, *more = gathered = [table.gather(rows).requires_grad_() for table, rows in uses]
+    def _triples(self, batch: Batch) -> Term:
+        projection, rows = self._problem.projection, {"entities": batch.entities, "relations": batch.relations}
         if projection:
-            relations = projection.rows(plan, relations, more[0])
-        if tables.shared:
-            self._problem.scorer.shared = more[-1][0]
-        loss = self._problem.objective.loss(batch, batch.entities.shaped(entities), batch.relations.shaped(relations))
-        return loss.detach(), uses, torch.autograd.grad(loss, gathered)
+            plan = projection.plan(batch.relations.flat)
+            rows["types"] = Rows([plan.nodes])
 
-    def _step(self, batch: Batch, decay: float) -> Tensor:
-        loss, uses, gradients = self._gradients(batch)
-        for (table, rows), gradient in zip(uses, gradients, strict=True):
-            share = 1.0 if table is self.tables.entities else self._problem.options.relation_rate
-            table.update(rows, gradient, self.stage.learning_rate * decay * share)
-        return loss
+        def loss(entities: list[Tensor], relations: list[Tensor], *types: list[Tensor]) -> Tensor:
+            if projection:
+                flat = torch.cat([part.flatten(0, -2) for part in relations])
+                relations = batch.relations.shaped(projection.rows(plan, flat, types[0][0]))
+            return self._problem.objective.loss(batch, entities, relations)
+
+        return Term(rows, loss)
+
+    def _gradients(self, term: Term) -> tuple[Tensor, dict[str, tuple[Rows, Tensor]]]:
+        """The loss and, for each table that it read, the rows and their gradients."""
+        tables, uses = self.tables.present, dict(term.rows)
+        if "shared" in tables:
+            uses["shared"] = Rows([torch.zeros(1, dtype=torch.long, device=self._device)])
+        gathered = {name: tables[name].gather(rows).requires_grad_() for name, rows in uses.items()}
+        if "shared" in tables:
+            self._problem.scorer.shared = gathered["shared"][0]
+        loss = term.loss(*(rows.shaped(gathered[name]) for name, rows in term.rows.items()))
+        gradients = torch.autograd.grad(loss, list(gathered.values()), allow_unused=True)
+        found = zip(uses.items(), gradients, strict=True)
+        return loss.detach(), {name: (rows, gradient) for (name, rows), gradient in found if gradient is not None}
+
+    def _step(self, batch: Batch, step: int) -> Tensor:
+        rate, options = self.stage.learning_rate * (1 - step / self.steps), self._problem.options
+        sides = self._problem.side_losses if rate else []
+        dice = Dice(self._device, options.seed, step, 5) if sides else None
+        terms, losses = [self._triples(batch), *(side.sample(dice) for side in sides if dice)], []
+        for term in filter(None, terms):
+            loss, gradients = self._gradients(term)
+            losses.append(loss)
+            for name, (rows, gradient) in gradients.items():
+                self.tables.present[name].update(
+                    rows, gradient, rate * (1 if name == "entities" else options.relation_rate)
+                )
+        return losses[0]

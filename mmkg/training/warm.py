@@ -32,6 +32,7 @@ _ENCODER_SHAPE = {
     "text": ("text_encoder", "max_tokens"),
     "images": ("image_encoder", "image_pooling"),
     "types": ("type_encoder",),
+    "attributes": ("attribute_encoder",),
     "features": ("feature_encoder",),
 }
 _OF_ONE_RUN = (
@@ -60,6 +61,8 @@ class WarmStart:
         for name in (*_SHAPE, *(name for view in earlier.views for name in _ENCODER_SHAPE.get(view, ()))):
             if (was := getattr(earlier.options, name)) != (wanted := getattr(options, name)):
                 raise InputError(f"The earlier model has {name} {was}, which a warm start cannot change to {wanted}.")
+        if options.directions != earlier.options.directions:
+            raise InputError("A warm start cannot switch path_loss on or off under this loss.")
         if options.hold_out_entities:
             raise InputError("A warm start holds out what the earlier model did, so it takes no hold_out_entities.")
         self.earlier, self._graph = earlier, graph

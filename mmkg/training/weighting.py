@@ -25,7 +25,7 @@ def weighed(model: Embeddings, valid: Ranker) -> Embeddings:
         choices = _WEIGHTS + (_FALLBACK_WEIGHTS if len(auxiliary) > 1 else ())
         trials = {choice: valid.reciprocal_ranks(model.predictor(weights | {view: choice})) for choice in choices}
         best = max(trials, key=lambda choice: trials[choice].mean().item())
-        if _beats_noise(trials[best] - current):
+        if beats_noise(trials[best] - current):
             weights[view], current = best, trials[best]
     return replace(model, weights=weights)
 
@@ -47,5 +47,5 @@ def favouring_new_entities(model: Embeddings, valid: Ranker) -> Embeddings:
     return max(map(shortened, _LENGTHS), key=lambda trial: valid.mrr(trial.predictor(trial.weights)))
 
 
-def _beats_noise(gains: Tensor) -> bool:
+def beats_noise(gains: Tensor) -> bool:
     return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))

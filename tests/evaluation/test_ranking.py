@@ -3,7 +3,7 @@ import torch
 
 from mmkg.evaluation import ranking
 from mmkg.model.known import KnownAnswers
-from mmkg.model.predictor import COLUMN
+from mmkg.model.sides import COLUMN
 
 SIZE = 9
 

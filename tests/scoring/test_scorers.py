@@ -5,7 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from mmkg.model import predictor as predictor_module
-from mmkg.model.predictor import COLUMN, Predictor
+from mmkg.model.predictor import Predictor
+from mmkg.model.sides import COLUMN
 
 pytestmark = pytest.mark.usefixtures("seeded")
 CLOSE = {"atol": 3e-3, "rtol": 1e-4}

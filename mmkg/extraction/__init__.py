@@ -1,0 +1,1 @@
+"""Relation extraction: a text model's scores for pairs of entities, fused with the graph's."""
