@@ -12,10 +12,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmkg.api import Model, load, train
+    from mmkg.api import Model, load, train, write_report
     from mmkg.demo import demo_graph
     from mmkg.scoring.base import Distance, Scorer
+    from mmkg.server import create_app, serve
     from mmkg.training.stopping import Interrupted
+    from mmkg.transformer import EntityVectors
+    from mmkg.tuning import tune
     from mmkg_datasets.errors import InputError
     from mmkg_datasets.graph import Graph
     from mmkg_datasets.profile import profile as inspect
@@ -26,16 +29,21 @@ __all__ = [
     "Distance",
     "Encoder",
     "EncoderError",
+    "EntityVectors",
     "Graph",
     "InputError",
     "Interrupted",
     "Model",
     "Ragged",
     "Scorer",
+    "create_app",
     "demo_graph",
     "inspect",
     "load",
+    "serve",
     "train",
+    "tune",
+    "write_report",
 ]
 
 # Names are imported on first use, so that `mmkg --help` and `inspect` do not wait for torch.
@@ -43,16 +51,21 @@ _HOMES = {
     "Distance": "mmkg.scoring.base.Distance",
     "Encoder": "mmkg_encoders.base.Encoder",
     "EncoderError": "mmkg_encoders.errors.EncoderError",
+    "EntityVectors": "mmkg.transformer.EntityVectors",
     "Graph": "mmkg_datasets.graph.Graph",
     "InputError": "mmkg_datasets.errors.InputError",
     "Interrupted": "mmkg.training.stopping.Interrupted",
     "Model": "mmkg.api.Model",
     "Ragged": "mmkg_encoders.base.Ragged",
     "Scorer": "mmkg.scoring.base.Scorer",
+    "create_app": "mmkg.server.create_app",
     "demo_graph": "mmkg.demo.demo_graph",
     "inspect": "mmkg_datasets.profile.profile",
     "load": "mmkg.api.load",
+    "serve": "mmkg.server.serve",
     "train": "mmkg.api.train",
+    "tune": "mmkg.tuning.tune",
+    "write_report": "mmkg.api.write_report",
 }
 
 

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
+from mmkg.extras import need
 from mmkg.model import storage
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.folder import Workshop
@@ -19,25 +21,32 @@ from mmkg.options import Options
 from mmkg.plugins import Plugins
 from mmkg.runtime import find_device, threads
 from mmkg.tasks.attributes import predict_attribute
+from mmkg.tasks.browse import Browser
 from mmkg.tasks.check import check, own_triples
 from mmkg.tasks.embed import add, embed
 from mmkg.tasks.evaluate import evaluate
+from mmkg.tasks.export import SearchSpace, Vectors, export, search_space
 from mmkg.tasks.inline import BLANKS, NEW_ENTITY, NewEntity, with_new_entity
 from mmkg.tasks.lookup import Lookup
 from mmkg.tasks.predict import Answerer, Limits, Query
 from mmkg.tasks.similar import similar
-from mmkg.tasks.types import fit_types, predict_types
+from mmkg.tasks.types import fit_types, own_classifier, predict_types
+from mmkg.text import records
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.newcomers import Newcomers, NewData
 from mmkg_datasets.tables import FilePath, TableSource, as_table, read_table
+from mmkg_datasets.writing import check_facts_file, check_file, replacing, write_facts
 
 if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+
     from mmkg.tasks.explain import Explainer
 
 log = logging.getLogger("mmkg")
 
 _LIKELIEST_ERRORS = 20
+_WORTH_SHOWING = 0.5
 
 
 def train(
@@ -47,6 +56,7 @@ def train(
     config: FilePath | None = None,
     start: "Model | FilePath | None" = None,
     resume: bool = False,
+    callback: Callable[[dict[str, Any]], object] | None = None,
     **options: Any,
 ) -> "Model":
     """Train on a graph and all its side information. The keywords are the options of `mmkg train`.
@@ -54,6 +64,7 @@ def train(
     `out` is checked before training and written after it, with checkpoints on the way. `resume` insists on going on
     from those, under the options of their run. `config` is a TOML file of options. `start` is a model of the graph
     before it grew. `scorer` and the encoders may be classes of your own. Ctrl-C raises `Interrupted`, with a model.
+    `callback` is given each point of the learning curve: `stage`, `step`, `steps`, `seconds`, `loss` and `mrr`.
     """
     from mmkg.training.checkpoints import unfinished_options
     from mmkg.training.run import run
@@ -73,7 +84,7 @@ def train(
         defaults |= unfinished_options(workshop.checkpoint) if workshop and resume else {}
         chosen = Options.gather(options, Path(config) if config else None, defaults)
         try:
-            return Model(run(_as_graph(graph), chosen, plugins, earlier, workshop, resume))
+            return Model(run(as_graph(graph), chosen, plugins, earlier, workshop, resume, callback))
         except Interrupted as stop:
             stop.model = Model(stop.model)
             raise
@@ -85,6 +96,31 @@ def load(folder: FilePath, *, device: str = "auto", plugins: Iterable[type] = ()
     `plugins` are the classes of your own that it was trained with, unless an installed package offers them.
     """
     return Model(storage.load(Path(folder), find_device(device), Plugins(plugins)))
+
+
+def write_report(
+    models: "Model | Mapping[str, Model]",
+    graph: Graph | FilePath,
+    *,
+    out: FilePath,
+    scores: TableSource | None = None,
+    title: str = "Report",
+) -> dict[str, Any]:
+    """Write one HTML file about a model or, by name, about several. With `scores` or test sentences, it extracts."""
+    need("report")
+    from mmkg.report.page import write_report
+
+    check_file(Path(out), [".html", ".htm"])
+    named, graph = {"model": models} if isinstance(models, Model) else models, as_graph(graph)
+    if not named:
+        raise InputError("Give at least one model.")
+    extracts = scores is not None or {"train", "test"} <= graph.sentences.parts.keys()
+    extractions = {name: model.extract(graph, scores=scores) for name, model in named.items() if extracts}
+    measured = {name: result for name, result in extractions.items() if result["auc"]}
+    with threads():
+        return write_report(
+            {name: model._embeddings for name, model in named.items()}, graph, measured, title, Path(out)
+        )
 
 
 class Model:
@@ -101,6 +137,19 @@ class Model:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings, self._lookup = embeddings, Lookup(embeddings)
         self._answerer = cache(partial(Answerer, embeddings))
+        self._browser = Browser(embeddings)
+
+    def __reduce__(self) -> tuple[type, tuple[Embeddings]]:
+        return Model, (replace(self._embeddings),)  # without what is cached
+
+    def __len__(self) -> int:
+        return int(self._embeddings.present.sum())
+
+    def __contains__(self, entity: str) -> bool:
+        label = self._lookup.unambiguous(entity)
+        return label is not None and any(
+            v.has[self._embeddings.entity_ids[label]] for v in self._embeddings.views.values()
+        )
 
     @property
     def entities(self) -> list[str]:
@@ -142,7 +191,7 @@ class Model:
         `only` saves time by limiting it to `entity`, `relation`, `classification` or `attribute`.
         """
         with threads():
-            return evaluate(self._embeddings, _as_graph(graph), view, split, type_constraint, only)
+            return evaluate(self._embeddings, as_graph(graph), view, split, type_constraint, only)
 
     def predict(
         self,
@@ -239,7 +288,7 @@ class Model:
         from mmkg.tasks.extract import extract
 
         with threads():
-            return extract(self._embeddings, _as_graph(graph), scores, sentences, fusion, text_encoder, min_probability)
+            return extract(self._embeddings, as_graph(graph), scores, sentences, fusion, text_encoder, min_probability)
 
     def similar(
         self,
@@ -262,12 +311,12 @@ class Model:
         chosen, labels = self._embeddings.view(view), self.entities if entities is None else _listed(entities)
         return chosen.vectors[self._lookup.entities(labels, chosen.has, view)].cpu().numpy()
 
-    def embed(self, folder: FilePath | None = None, **given: Unpack[NewData]) -> pd.DataFrame:
+    def embed(self, folder: FilePath | None = None, *, view: str = ALL, **given: Unpack[NewData]) -> pd.DataFrame:
         """Vectors of new entities, without training: a row for each, indexed by label."""
         new = embed(self._embeddings, Newcomers.read(folder, **given))
         if old := sorted(set(self.entities).intersection(new.entities)):
             log.warning(f"The model already has {counted(len(old), 'entity')}, embedded here as new: {examples(old)}.")
-        blend = new.view(ALL)
+        blend = new.view(view)
         return pd.DataFrame(blend.vectors[blend.has].cpu().numpy(), pd.Index(new.labels_of(blend.has), name="entity"))
 
     def add(self, folder: FilePath | None = None, **given: Unpack[NewData]) -> "Model":
@@ -281,8 +330,9 @@ class Model:
 
         Returns its scores on entities whose types training never saw, and the `top` types of each untyped entity.
         """
-        classifier, result = fit_types(self._embeddings, _as_graph(graph), view, most_frequent, depth, top)
+        classifier, result = fit_types(self._embeddings, as_graph(graph), view, most_frequent, depth, top)
         self._embeddings.classifier = classifier
+        self.record["typing"] = result["map"] and {key: result[key] for key in ("map", "per_type")}
         return result
 
     def predict_types(
@@ -296,9 +346,93 @@ class Model:
             raise InputError("Give an entity, or describe a new one.")
         return predict_types(grown or self._embeddings, classifier, labels, top)
 
+    def with_type_classifier(self) -> "Model":
+        """Itself if `types` has been run. Or else its like, with a classifier fitted on the types that it holds."""
+        return self if self._embeddings.classifier else self._self_taught
+
+    def search(self, text: str, *, top: int = 10) -> pd.DataFrame:
+        """The entities whose name or label holds the text, in any case."""
+        return self._browser.search(text, top)
+
+    def describe(self, entity: str | None = None, **new: Unpack[NewEntity]) -> dict[str, Any]:
+        """The explorer's page on a known or a new entity: what is held of it, `neighbours` and `predictions`."""
+        grown = with_new_entity(self._embeddings, new)
+        if (entity is None) == (grown is None):
+            raise InputError("Give an entity, or describe a new one.")
+        own = Model(grown) if grown else self
+        found = own._browser.describe(NEW_ENTITY if entity is None else entity)
+        neighbours, likely_types = own.similar(label := found["entity"], top=12), []
+        queries = self._browser.open_queries(own._embeddings, label, neighbours["entity"].tolist()[:8])
+        rows = own._answerer(ALL, False).answer(
+            queries, Limits(2, None, None, False), self._explainer_of(grown).explain
+        )
+        if "probability" in rows:
+            rows = rows[rows["probability"] >= _WORTH_SHOWING].sort_values("probability", ascending=False)
+        if not found["types"]:
+            with suppress(InputError):  # the graph has no types, or none that tell entities apart
+                classifier = self.with_type_classifier()._embeddings.classifier
+                assert classifier
+                likely_types = records(predict_types(own._embeddings, classifier, [label], 4))
+        return found | {
+            "neighbours": records(neighbours),
+            "predictions": records(rows[:10]),
+            "likely_types": likely_types,
+        }
+
+    def thumbnails(self, entity: str) -> list[bytes]:
+        """As JPEG."""
+        number = int(self._lookup.entities([entity], self._embeddings.present, ALL))
+        return [picture.jpeg for picture in self._embeddings.album.pictures(number)]
+
+    def keyed_vectors(self, *, view: str = ALL) -> "KeyedVectors":
+        """gensim's object, with the labels as they are."""
+        return Vectors.of(self._embeddings, view).keyed()
+
+    def search_space(self, queries: TableSource, *, view: str = ALL) -> SearchSpace:
+        """`labels`, `vectors`, `queries` and `metric`, with which a vector index gives the answers of `predict`."""
+        return search_space(self._embeddings, self._answerer(view, False), _rows(queries, "queries", BLANKS))
+
+    def export(
+        self,
+        out: FilePath,
+        *,
+        format: str | None = None,
+        view: str = ALL,
+        queries: TableSource | None = None,
+        top: int = 10,
+    ) -> dict[str, Any]:
+        """Write the vectors. With `queries`, write their `search_space` to .npz, or else their `top` answers."""
+        out = Path(out).expanduser()
+        if queries is None:
+            return export(self._embeddings, out, format, view)
+        if format is not None:
+            raise InputError("With queries, the file's suffix alone gives the format.")
+        if out.suffix == ".npz":
+            check_file(out, [".npz"])
+            space = self.search_space(queries, view=view)
+            with replacing(out) as new:
+                np.savez(new, **space._asdict())
+            return {
+                "out": str(out),
+                "entities": len(space.labels),
+                "queries": len(space.queries),
+                "metric": space.metric,
+            }
+        check_facts_file(out, [queries])
+        write_facts(facts := self.predict(queries=queries, top=top, view=view), out)
+        return {"out": str(out), "facts": len(facts)}
+
+    def report(self, graph: Graph | FilePath, *, out: FilePath, **more: Any) -> dict[str, Any]:
+        """`write_report`, for this model alone."""
+        return write_report(self, graph, out=out, **more)
+
     def save(self, folder: FilePath) -> None:
         """Write a folder that `load` opens. It replaces an older model, and never anything else."""
         storage.save(self._embeddings, Path(folder))
+
+    @cached_property
+    def _self_taught(self) -> "Model":
+        return Model(replace(self._embeddings, classifier=own_classifier(self._embeddings)))
 
     @cached_property
     def _explainer(self) -> "Explainer":
@@ -310,13 +444,13 @@ class Model:
         return self._explainer.of_grown(grown) if grown else self._explainer
 
     def __repr__(self) -> str:
-        sizes = f"{counted(len(self.entities), 'entity')}, {counted(len(self.relations), 'relation')}"
+        sizes = f"{counted(len(self), 'entity')}, {counted(len(self.relations), 'relation')}"
         return (
             f"<Model: {self.options.scorer} of dimension {self.options.dim}; {sizes}; {', '.join(self.options.views)}>"
         )
 
 
-def _as_graph(graph: Graph | FilePath) -> Graph:
+def as_graph(graph: Graph | FilePath) -> Graph:
     return Graph.read(graph) if isinstance(graph, str | os.PathLike) else graph
 
 

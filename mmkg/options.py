@@ -1,6 +1,7 @@
 """The options of `train`. These fields also make the command line and the TOML file."""
 
 import math
+import os
 import tomllib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -101,17 +102,21 @@ class Options:
         cls, given: dict[str, Any], config: str | Path | None = None, inherited: dict[str, Any] | None = None
     ) -> "Options":
         """What is given wins over the TOML file, that over the recipe, and that over what is inherited."""
-        chosen = (_read_toml(Path(config)) if config else {}) | {k: v for k, v in given.items() if v is not None}
-        known = {one.name: one for one in fields(cls)}
-        for name, value in chosen.items():
-            if name not in known:
-                raise unknown_label("option", name, known)
-            chosen[name] = _checked(name, value, known[name].type, known[name].metadata)
+        chosen = cls.chosen(given, config)
         if (recipe := chosen.get("recipe")) and recipe not in RECIPES:
             raise unknown_label("recipe", recipe, RECIPES)
         options = cls(**(inherited or {}) | RECIPES.get(recipe or "", {}) | chosen)
         options._check_together()
         return options
+
+    @classmethod
+    def chosen(cls, given: dict[str, Any], config: "str | os.PathLike[str] | None") -> dict[str, Any]:
+        """Only what is given or in the file, checked."""
+        chosen = (_read_toml(Path(config)) if config else {}) | {k: v for k, v in given.items() if v is not None}
+        known = {one.name: one for one in fields(cls)}
+        for name in chosen.keys() - known.keys():
+            raise unknown_label("option", name, known)
+        return {name: _checked(name, value, known[name].type, known[name].metadata) for name, value in chosen.items()}
 
     @property
     def directions(self) -> int:

@@ -1,8 +1,20 @@
-"""Results as text for a terminal."""
+"""Results as text for a terminal, and as JSON."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def records(rows: "pd.DataFrame") -> list[dict[str, Any]]:
+    """For JSON, which has no NaN."""
+    names, columns = list(rows.columns), (column.tolist() for _, column in rows.items())
+    return [
+        {k: None if cell != cell else cell for k, cell in zip(names, row, strict=True)}
+        for row in zip(*columns, strict=True)
+    ]
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -7,7 +7,7 @@ if ! cmp -s "$root/pyproject.toml" "$venv/installed.toml"; then
     {
         echo "Setting up $venv; this takes a few minutes, once."
         [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
-        "$venv/bin/pip" install --quiet --constraint "$root/scripts/constraints.txt" --editable "$root[dev]"
+        "$venv/bin/pip" install --quiet --constraint "$root/scripts/constraints.txt" --editable "$root[all,dev]"
         cp "$root/pyproject.toml" "$venv/installed.toml"
     } >&2 </dev/null
 fi

@@ -56,7 +56,7 @@ def write_facts(rows: pd.DataFrame, path: Path) -> None:
         elif suffix == ".jsonl":
             rows.to_json(new, orient="records", lines=True, force_ascii=False)
         elif suffix != ".nt":
-            write_delimited(rows, new, "\t" if suffix == ".tsv" else ",")
+            _write_delimited(rows, new, "\t" if suffix == ".tsv" else ",")
         elif "relation" not in rows:
             raise InputError("Only triples can be written as N-Triples. Choose .tsv for attributes.")
         else:
@@ -64,10 +64,13 @@ def write_facts(rows: pd.DataFrame, path: Path) -> None:
             new.write_text("".join(f"{' '.join(triple)} .\n" for triple in triples), "utf-8")
 
 
-def write_delimited(rows: pd.DataFrame, path: Path, separator: str) -> None:
+def as_text_cell(cell: str) -> str:
     """A space before a cell keeps a spreadsheet from running it as a formula, and our readers drop that space."""
-    formula = re.compile(_FORMULA, re.S)
-    rows = rows.map(lambda cell: f" {cell}" if isinstance(cell, str) and formula.match(cell) else cell)
+    return f" {cell}" if re.match(f'"*(?:{_FORMULA})', cell, re.S) else cell
+
+
+def _write_delimited(rows: pd.DataFrame, path: Path, separator: str) -> None:
+    rows = rows.map(lambda cell: as_text_cell(cell) if isinstance(cell, str) else cell)
     is_plain = separator == "\t" and not any(re.search(r'[\t\r\n]|^"', str(cell)) for cell in rows.to_numpy().flat)
     quoting: Any = {"quoting": csv.QUOTE_NONE, "quotechar": None} if is_plain else {"quoting": csv.QUOTE_ALL}
     rows.to_csv(path, sep=separator, index=False, **quoting)

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,21 @@ import platformdirs
 log = logging.getLogger("mmkg")
 
 SECONDS_BETWEEN_WRITES = 2.0  # a transaction waits for the disk, so one for each vector would be slow
+_BYPASSED = ContextVar("bypassed", default=False)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MMKG_CACHE") or platformdirs.user_cache_dir("mmkg")).expanduser()
+
+
+@contextmanager
+def bypassed() -> Iterator[None]:
+    """Nothing is read or kept in the meantime."""
+    token = _BYPASSED.set(True)
+    try:
+        yield
+    finally:
+        _BYPASSED.reset(token)
 
 
 def text_hash(text: str) -> str:
@@ -42,8 +54,10 @@ def cached(
     `identity` holds everything but the content that decides a vector. `compute` is called only if keys are missing,
     with each of them once, and yields (key, vector) in any order. A key that it skips is absent from the result.
     """
-    store = _Store(cache_folder() / f"{kind}-{text_hash(json.dumps(identity, sort_keys=True))[:16]}.sqlite")
     distinct = list(dict.fromkeys(keys))
+    if _BYPASSED.get():
+        return dict(compute(distinct))
+    store = _Store(cache_folder() / f"{kind}-{text_hash(json.dumps(identity, sort_keys=True))[:16]}.sqlite")
     blobs = store.read(distinct)
     if missing := [key for key in distinct if key not in blobs]:
         unwritten: dict[str, bytes] = {}

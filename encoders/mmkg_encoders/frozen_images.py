@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -84,10 +85,8 @@ class FrozenImages:
     def _encode(self, path_of: dict[str, Path], device: torch.device) -> Iterator[tuple[str, np.ndarray]]:
         dtype = fast_dtype(device)
         mean, std = torch.tensor(IMAGENET_MEAN, device=device), torch.tensor(IMAGENET_STD, device=device)
-        network = None
         for keys, pixels in _batches(path_of, CPU_BATCH if device.type == "cpu" else ACCELERATOR_BATCH):
-            if network is None:  # not sooner: all that the cache lacks may be unreadable files
-                network = self._network().to(device, dtype, memory_format=torch.channels_last)
+            network = _loaded(self, device)  # not sooner: all that the cache lacks may be unreadable files
             with torch.inference_mode():
                 pictures = ((pixels.to(device) / 255 - mean) / std).to(dtype).permute(0, 3, 1, 2)
                 features = network(pictures) if self.name.startswith("vgg") else _stage_averages(network, pictures)
@@ -112,6 +111,11 @@ class FrozenImages:
             raise EncoderError(f"{file} does not hold the plain weights of a {self.name}: {reason}") from error
         _fold_batch_norms(network.eval().float())
         return network
+
+
+@lru_cache(maxsize=1)
+def _loaded(images: FrozenImages, device: torch.device) -> Any:
+    return images._network().to(device, fast_dtype(device), memory_format=torch.channels_last)
 
 
 def _batches(path_of: dict[str, Path], size: int) -> Iterator[tuple[list[str], torch.Tensor]]:

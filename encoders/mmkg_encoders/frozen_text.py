@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -65,9 +66,7 @@ class FrozenText:
         return folder
 
     def _encode(self, text_of: dict[str, str], device: torch.device) -> Iterator[tuple[str, np.ndarray]]:
-        folder = self._folder()
-        tokenizer, network = _load(folder, self.name, fast_dtype(device))
-        network.to(device)
+        folder, tokenizer, network = _loaded(self, device)
         positions = getattr(network.config, "max_position_embeddings", -1)  # -1: no limit
         max_tokens = min(self.max_tokens, tokenizer.model_max_length, positions if positions > 0 else self.max_tokens)
         budget = CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
@@ -81,6 +80,13 @@ class FrozenText:
                     vectors = torch.nn.functional.normalize(pooled).cpu().numpy()
                 yield from zip(keys, vectors, strict=True)
                 bar.update(len(keys))
+
+
+@lru_cache(maxsize=1)
+def _loaded(text: FrozenText, device: torch.device) -> tuple[Path, Any, Any]:
+    """The last network stays, so that a second new entity does not wait for it."""
+    tokenizer, network = _load(folder := text._folder(), text.name, fast_dtype(device))
+    return folder, tokenizer, network.to(device)
 
 
 def _batches(

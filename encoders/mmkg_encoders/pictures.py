@@ -15,17 +15,18 @@ MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "ICO", "JPEG2000", "AVIF")
 
 
-def read_picture(path: Path, side: int | None = None) -> "Image.Image":
+def read_picture(path: Path, side: int | None = None, most: int | None = None) -> "Image.Image":
     """The upright RGB picture on white; with `side`, all of it scaled to fit a white square of that size.
 
-    Raises an EncoderError that names the file if it is damaged, no picture, or larger than MAX_PIXELS.
+    Raises an EncoderError that names the file if it is damaged, no picture, or larger than MAX_PIXELS
+    or `most`.
     """
     from PIL import Image, ImageOps
 
     try:
         with Image.open(path, formats=FORMATS) as file:
-            if file.width * file.height > MAX_PIXELS:
-                raise ValueError(f"{file.width} × {file.height} pixels is above the limit of {MAX_PIXELS:,}")
+            if file.width * file.height > (most := most or MAX_PIXELS):
+                raise ValueError(f"{file.width} × {file.height} pixels is above the limit of {most:,}")
             if side:
                 file.draft(None, (side, side))  # a large JPEG decodes far faster at a fraction of its size
             ImageOps.exif_transpose(file, in_place=True)

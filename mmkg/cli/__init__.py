@@ -1,6 +1,7 @@
 """The `mmkg` command. Each of its commands is a few lines over the Python call of the same name."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -8,7 +9,8 @@ from typer import Exit, Option, Typer
 from mmkg.cli.entities import add, embed, types
 from mmkg.cli.facts import extract, rules
 from mmkg.cli.graphs import convert, inspect
-from mmkg.cli.models import evaluate, train
+from mmkg.cli.models import evaluate, train, tune
+from mmkg.cli.outlets import export, report, serve
 from mmkg.cli.queries import check, predict, similar
 from mmkg_datasets.errors import InputError
 from mmkg_encoders.errors import EncoderError
@@ -16,8 +18,15 @@ from mmkg_encoders.errors import EncoderError
 app = Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (inspect, convert, train, evaluate, predict, check, similar, embed, add, types, rules, extract):
-    app.command()(command)
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Make a model": (inspect, convert, train, tune, evaluate),
+    "Ask it": (predict, check, similar, types, rules, extract),
+    "New entities": (embed, add),
+    "See and share": (report, serve, export),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
 
 
 def _print_version(wanted: bool) -> None:

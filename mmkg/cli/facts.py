@@ -8,9 +8,9 @@ from typer import Option
 
 import mmkg
 from mmkg.cli.graphs import read_graph
-from mmkg.cli.output import extraction_text, records, show
+from mmkg.cli.output import extraction_text, show
 from mmkg.cli.parameters import Device, FactsOut, GraphPath, Json, ModelPath, Scores, Top, graph_options, with_keywords
-from mmkg.text import table
+from mmkg.text import records, table
 from mmkg_datasets.errors import counted
 
 log = logging.getLogger("mmkg")

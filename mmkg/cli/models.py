@@ -56,6 +56,26 @@ def train(
         print(f"\n{demo.showcase(model, read)}")
 
 
+@with_keywords(training_options(), graph_options())
+def tune(
+    graph: GraphPath,
+    out: Annotated[Path, Option(help="A .toml file, for train --config.", show_default=False)],
+    budget: Annotated[float, Option(help="Seconds to search for.")] = 600,
+    trials: Annotated[int | None, Option(help="Stop after this many more.")] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of options that stay fixed, as typed ones do.")] = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Search for the options that do best on valid. The same command goes on with the search.
+
+    Example: mmkg tune my-graph/ --out best.toml --budget 600 --effort quick
+    """
+    read = read_graph(graph, {name: options.pop(name) for name in GRAPH_OPTIONS})
+    result = mmkg.tune(read, out=out, budget=budget, trials=trials, config=config, **options)
+    summary = "Wrote {out}: valid MRR {valid_mrr:.4f}, against {default_valid_mrr:.4f} by default. Trials: {trials}."
+    show(result, json, summary.format_map)
+
+
 @with_keywords(graph_options())
 def evaluate(
     model: ModelPath,

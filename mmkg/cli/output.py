@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from mmkg.text import printable, table
+from mmkg.text import printable, records, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,10 +17,6 @@ _GROUPS = {"by_kind": "relation kind", "by_frequency": "relation's triples", "by
 
 def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
     print(json.dumps(result, indent=2) if as_json else as_text(result))
-
-
-def records(rows: "pd.DataFrame") -> list[dict[str, Any]]:
-    return [{key: None if cell != cell else cell for key, cell in row.items()} for row in rows.to_dict("records")]
 
 
 def show_rows(rows: "pd.DataFrame", as_json: bool) -> None:

@@ -81,10 +81,15 @@ def classify(
     is_true = (torch.arange(len(triples), device=triples.device) < len(true))[is_scored]
     found = probabilities(model, calibration, triples[is_scored], predictor.score(triples[is_scored]), share)
     bins = (found * _BINS).long().clamp_max(_BINS - 1)
-    gaps = found.new_zeros(_BINS).index_add(0, bins, found - is_true.float())
+    sizes, claimed, right = (bins.cpu().bincount(one.cpu().float()) for one in (torch.ones_like(found), found, is_true))
     return {
         "accuracy": int(((found >= 0.5) == is_true).sum()) / len(triples),
-        "calibration_error": gaps.abs().sum().item() / max(1, len(found)),
+        "calibration_error": (claimed - right).abs().sum().item() / max(1, len(found)),
+        "bins": [
+            {"triples": int(size), "probability": mean / size, "true_share": count / size}
+            for size, mean, count in zip(sizes.tolist(), claimed.tolist(), right.tolist(), strict=True)
+            if size
+        ],
         "false_share": share,
         "triples": len(triples),
         "unscored": int((~is_scored).sum()),

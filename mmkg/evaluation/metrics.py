@@ -26,8 +26,11 @@ def metrics(ranks: np.ndarray, last: int) -> dict[str, float]:
     return {"mrr": float((1 / placed).mean()), "mr": float(placed.mean()), **hits}
 
 
-def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Tensor) -> dict[str, Any]:
-    """The metrics of the ranker's triples, on its sides. Those that are not `scored` are misses."""
+def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Tensor, detailed: bool) -> dict[str, Any]:
+    """The metrics of the ranker's triples, on its sides. Those that are not `scored` are misses.
+
+    `detailed` adds those of each relation, and each triple's own reciprocal rank.
+    """
     is_scored, triples = scored.cpu().numpy(), ranker.triples.cpu().numpy()
     ranks = {
         side: ranker.ranks(predictor, side).where(scored[:, None], torch.inf).cpu().numpy() for side in ranker.sides
@@ -49,18 +52,24 @@ def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Ten
     def group(chosen: np.ndarray) -> dict[str, Any]:
         both = {"triples": int(chosen.sum())} | metrics(ends[chosen, :, FILTERED], entities)
         middle = {"relation": metrics(ranks["relation"][chosen, FILTERED], relations)} if "relation" in ranks else {}
-        return both | by_end(chosen) | middle
+        return both | by_end(chosen) | middle | {"frequency_baseline": metrics(baseline[chosen], entities)}
 
     train = model.triples["train"].cpu().numpy()
     kinds = kind_names(*relation_kinds(model.known.cpu().numpy(), relations))
     bands = np.searchsorted(list(FREQUENCY_BANDS.values()), np.bincount(train[:, 1], minlength=relations))
     novelty = model.is_zero_shot(ranker.triples).cpu().numpy() @ [1, 2]
-    baseline = [
+    by_frequency = [
         rank(_frequencies(model, ranker.triples, side), ranker.triples, side, ranker.filter(side)) for side in ENDS
     ]
+    baseline = torch.stack(by_frequency, 1)[..., FILTERED].cpu().numpy()
+    if detailed:
+        sizes = np.bincount(triples[:, 1])
+        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        result["by_relation"] = {model.relations[one]: group(triples[:, 1] == one) for one in order}
+        result["reciprocal_ranks"] = (1 / ends[..., FILTERED].clip(max=entities).astype(float)).mean(1)
     return result | {
         "entity": headline(ends, entities) | by_end(slice(None)),
-        "frequency_baseline": metrics(torch.cat(baseline)[:, FILTERED].cpu().numpy(), entities),
+        "frequency_baseline": metrics(baseline, entities),
         "by_kind": _groups(RELATION_KINDS, kinds[triples[:, 1]], group),
         "by_frequency": _groups(FREQUENCY_BANDS, np.array(list(FREQUENCY_BANDS))[bands[triples[:, 1]]], group),
         "by_zero_shot": _groups(ZERO_SHOT_GROUPS, np.array(ZERO_SHOT_GROUPS)[novelty], group),

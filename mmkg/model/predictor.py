@@ -90,7 +90,7 @@ class Predictor:
         self, vectors: Tensor, anchors: Tensor, relations: Tensor, side: Side, order_only: bool = False
     ) -> Blocks:
         """Every entity's bare score as the answer to each anchor, which is a row of `vectors`."""
-        of_anchor, of_answer, comparison, relations = self._roles(relations, side)
+        of_anchor, of_answer, comparison, relations = self.roles(relations, side)
         grouped = self.scorer.grouped or of_answer == self.scorer.query
         everything, last = torch.arange(len(anchors), device=anchors.device), None
         for relation, positions in by_relation(relations) if grouped else [(relations[:1], everything)]:
@@ -103,7 +103,7 @@ class Predictor:
 
     def answer_scores(self, anchors: Tensor, relations: Tensor, answers: Tensor, side: Side) -> Tensor:
         """What `entity_blocks` gives, for one answer to each anchor. Both come as vectors."""
-        of_anchor, of_answer, comparison, relations = self._roles(relations, side)
+        of_anchor, of_answer, comparison, relations = self.roles(relations, side)
         rows = self.relations[relations, None]
         return comparison.pairs(of_anchor(anchors[:, None], rows), of_answer(answers[:, None], rows))[:, 0]
 
@@ -112,7 +112,7 @@ class Predictor:
             bonus.add(scores, queries, side)
         return scores
 
-    def _roles(self, relations: Tensor, side: Side) -> tuple[Role, Role, Compare, Tensor]:
+    def roles(self, relations: Tensor, side: Side) -> tuple[Role, Role, Compare, Tensor]:
         """What becomes of the anchor and of an answer, what compares them, and under which rows of `relations`."""
         scorer = self.scorer
         if side == "head" and not self.reciprocal:  # the answer is then the query

@@ -9,7 +9,7 @@ from mmkg.paths.rules import Rules
 from mmkg.paths.walks import BITS, Links, between, in_threads, reach, span
 
 FEATURES = 10
-_LINKED, _ANY, _BEST, _ROOT, _SHORT, _TOTAL, _CARRIED, _MEAN, _ENERGY, _SECOND = range(FEATURES)
+LINKED, _ANY, _BEST, _ROOT, _SHORT, _TOTAL, _CARRIED, _MEAN, _ENERGY, _SECOND = range(FEATURES)
 _QUERIES_AT_ONCE = 16
 
 
@@ -105,7 +105,7 @@ def _of_ends(
                     cell_of[end], cells[total, 0], cells[total, 1] = total, query, end
                     total += 1
                 if rule < a:
-                    sums[cell_of[end], _LINKED] = 1
+                    sums[cell_of[end], LINKED] = 1
                 else:
                     _note(sums, cell_of[end], paths[rule], trust[rule], energies[rule], resources[end])
                 resources[end] = 0
@@ -134,7 +134,7 @@ def _of_steps(
             first, cells[total, 0], cells[total, 1] = total, pair, own
             total += own >= 0
         if own >= 0 and not found[row] >> BITS:
-            sums[first, _LINKED] = 1
+            sums[first, LINKED] = 1
         for rule in range(a, b):
             step = steps[rule]
             if own < 0 and cell_of[step] < first:

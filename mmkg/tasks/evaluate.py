@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from mmkg.evaluation.metrics import measure, metrics
 from mmkg.evaluation.ranking import ENDS, Ranker
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.sides import COLUMN, Side
+from mmkg.tasks.lookup import Lookup
 from mmkg_datasets.attributes import facts
 from mmkg_datasets.errors import InputError, unknown_label
 from mmkg_datasets.graph import Graph
@@ -22,8 +24,18 @@ from mmkg_datasets.triples import among, distinct, positions, renumbered
 _SIDES: dict[str, tuple[Side, ...]] = {"entity": ENDS, "relation": ("relation",), "classification": (), "attribute": ()}
 
 
+class NothingToMeasure(InputError):
+    pass
+
+
 def evaluate(
-    model: Embeddings, graph: Graph, view: str, split: str, type_constraint: bool, only: str | None
+    model: Embeddings,
+    graph: Graph,
+    view: str,
+    split: str,
+    type_constraint: bool,
+    only: str | None,
+    detailed: bool = False,
 ) -> dict[str, Any]:
     if only not in (None, *_SIDES):
         raise unknown_label("measure", str(only), _SIDES)
@@ -47,7 +59,7 @@ def evaluate(
     trained_on = among(asked, model.triples["train"].cpu().numpy())
     if not len(asked) or trained_on.mean() > 0.5:
         cause = "Most of these triples were trained on" if len(asked) else f"No {split} triple was held out"
-        raise InputError(f"{cause}, so there is nothing to measure. Give a {split} file of triples that are new.")
+        raise NothingToMeasure(f"{cause}, so there is nothing to measure. Give a {split} file of triples that are new.")
 
     known = distinct(model.known.cpu().numpy(), *map(translated, (graph.train, graph.valid, graph.test)))
     triples = torch.tensor(asked, device=model.device)
@@ -60,7 +72,10 @@ def evaluate(
         }
     )
     ranker = Ranker(triples, torch.tensor(known, device=model.device), _SIDES[only] if only else tuple(COLUMN))
-    result = measure(model, predictor, ranker, scored)
+    result = measure(model, predictor, ranker, scored, detailed)
+    if detailed:
+        index = pd.MultiIndex.from_frame(Lookup(model).labelled(triples))
+        result["reciprocal_ranks"] = pd.Series(result["reciprocal_ranks"], index)
     for task, sides in _SIDES.items():
         if task in result and any(getattr(bonus, task) is not None for bonus in predictor.bonuses):
             bare = replace(predictor, bonuses=())

@@ -25,6 +25,8 @@ from mmkg_datasets.leaks import relations_that_spell_types
 from mmkg_datasets.splits import typing_test_entities
 from mmkg_encoders.words import split_words
 
+_SAMPLE = 5000
+
 Labels = Mapping[str, Sequence[str]]
 """By entity, its types."""
 
@@ -39,16 +41,7 @@ def fit_types(
     check_top(top)
     model, views = covering(model, graph), _views(model, view)
     train, test, new = (_cut(part, depth) for part in _split(model, graph))
-    classes, fitted = _classes(train, most)
-    classifier = TypeClassifier(fitted, {})
-    for name in views:
-        ids, truth = _examples(model, train, fitted)
-        if (has := model.views[name].has[ids]).any():
-            weights = fit_dense(model.views[name].vectors[ids[has]].cpu().numpy(), truth[has.cpu().numpy()])
-            classifier.weights[name] = torch.tensor(weights, device=model.device)
-    if not classifier.weights:
-        raise InputError(f"No typed entity that is left for training has the view {' or '.join(views)}.")
-
+    classes, classifier = _fitted(model, train, views, most)
     result = _measured(model, graph, classifier, classes, train, {"test": test, "zero_shot": new})
     rows = indicator([with_ancestors(train.get(label, ())) for label in model.entities], classes)
     spelled = relations_that_spell_types(model.triples["train"].cpu().numpy(), rows)
@@ -62,6 +55,27 @@ def fit_types(
         "spelled_out_by": [model.relations[relation] for relation in spelled],
         "predictions": predict_types(model, classifier, untyped, top).to_dict("records"),
     }
+
+
+def own_classifier(model: Embeddings) -> TypeClassifier:
+    """Fitted on the types that the model holds, and not measured."""
+    if not model.types:
+        raise InputError("The model knows no types: its graph had none.")
+    labels = [label for label in model.types if label in model.entity_ids]
+    sample = {label: model.types[label] for label in labels[:: 1 + len(labels) // _SAMPLE]}
+    return _fitted(model, sample, _views(model, ALL), 50)[1]
+
+
+def _fitted(model: Embeddings, train: Labels, views: list[str], most: int) -> tuple[list[str], TypeClassifier]:
+    classes, fitted = _classes(train, most)
+    classifier, (ids, truth) = TypeClassifier(fitted, {}), _examples(model, train, fitted)
+    for name in views:
+        if (has := model.views[name].has[ids]).any():
+            weights = fit_dense(model.views[name].vectors[ids[has]].cpu().numpy(), truth[has.cpu().numpy()])
+            classifier.weights[name] = torch.tensor(weights, device=model.device)
+    if not classifier.weights:
+        raise InputError(f"No typed entity that is left for training has the view {' or '.join(views)}.")
+    return classes, classifier
 
 
 def predict_types(model: Embeddings, classifier: TypeClassifier, labels: Sequence[str], top: int) -> pd.DataFrame:

@@ -46,7 +46,7 @@ class Attributes:
         hidden = set(parts["test"])
         for fact, lot in zip(rows, lots.tolist(), strict=True):
             part = "valid" if lot < share else "test" if lot > 1 - share and not given else "train"
-            if learned and set(learned.ids([fact[1:]])).intersection(learned.known.get(fact[0], ())):
+            if part == "test" and learned and set(learned.ids([fact[1:]])).intersection(learned.known.get(fact[0], ())):
                 part = "train"
             parts[part] += [fact] * (fact not in hidden)
         self.shown, self.valid = by_entity(parts["train"]), parts["valid"]
@@ -134,7 +134,13 @@ def classifier_for(model: Embeddings, attributes: Attributes) -> AttributeClassi
         values, maps, targets, maps.new_zeros(len(maps), 3), co_occurrence(values, model.device)
     )
     asked = list(questions(replace(model, attribute_classifier=plain), attributes.valid))
-    return _correlated(plain, asked, Dice(model.device, seed, 8)) if asked else plain
+    fitted = _correlated(plain, asked, Dice(model.device, seed, 8)) if asked else plain
+    # The validation values have done their work, and from here on are evidence like the others.
+    known = dict(values.known)
+    for label, row in by_entity(attributes.valid).items():
+        known[label] = sorted({*known.get(label, ()), *values.ids(row)})
+    values = replace(values, known=known)
+    return replace(fitted, values=values, together=co_occurrence(values, model.device))
 
 
 def _correlated(plain: AttributeClassifier, asked: list[Question], dice: Dice) -> AttributeClassifier:

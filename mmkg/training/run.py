@@ -26,7 +26,7 @@ from mmkg.training.bonuses import with_evidence
 from mmkg.training.checkpoints import Checkpoints, fingerprint
 from mmkg.training.effort import check_memory, settle
 from mmkg.training.fusion import completed, fuse
-from mmkg.training.session import Session
+from mmkg.training.session import Callback, Session
 from mmkg.training.side_views import default_text_encoder, read_views, side_items
 from mmkg.training.stopping import Interrupted, deferred_signals
 from mmkg.training.trainer import Problem, Stage, Tables
@@ -42,7 +42,13 @@ _SECOND_STAGE_RATE = 0.6
 
 
 def run(
-    graph: Graph, options: Options, plugins: Plugins, earlier: Embeddings | None, out: Workshop | None, resume: bool
+    graph: Graph,
+    options: Options,
+    plugins: Plugins,
+    earlier: Embeddings | None,
+    out: Workshop | None,
+    resume: bool,
+    callback: Callback | None,
 ) -> Embeddings:
     """With `out`, the model is saved there, and so is the progress towards it."""
     started, device = time.perf_counter(), find_device(options.device)
@@ -51,7 +57,7 @@ def run(
     with threads(options.threads), torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(options.seed)
         blank, problem, readings, attributes = _prepare(graph, options, plugins, device, warm)
-        session, options = Session(blank, problem, checkpoints), blank.options
+        session, options = Session(blank, problem, checkpoints, callback), blank.options
         log.info(f"Training {options.scorer} of dimension {options.dim} for {options.epochs:g} epochs on {device}")
         with deferred_signals() as session.signals:
             try:

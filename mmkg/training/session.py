@@ -4,7 +4,9 @@ import copy
 import itertools
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -26,21 +28,28 @@ _VALIDATED_ON_THE_WAY = 1000
 _DIVERGED = "Training diverged. Lower the learning rate, or look for huge feature values."
 _VALIDATIONS = 10
 _SOONER_AT_THE_END = 10  # a stage that ends is kept unless it is quick to repeat
-_STEPS_BETWEEN_VALIDATIONS = 400  # at least, so that a short run does not spend its time on them
+_STEPS_BETWEEN_VALIDATIONS = 40  # at least, so that a short run does not spend its time on them
+_SCORES_AT_THE_END, _SCORES_ON_THE_WAY = 5e8, 1.5e7  # triples × entities: a larger graph has a smaller sample
+
+Callback = Callable[[dict[str, Any]], object]
 
 
 class Session:
-    def __init__(self, blank: Embeddings, problem: Problem, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, blank: Embeddings, problem: Problem, checkpoints: Checkpoints, callback: Callback | None
+    ) -> None:
         """`blank` has labels and triples, but no vectors yet."""
-        self._checkpoints, self._stages = checkpoints, itertools.count()
+        self._checkpoints, self._stages, self._callback = checkpoints, itertools.count(), callback
         self.signals: list[int] = []
         """One that arrives here stops the run."""
         self.fallback: list[Embeddings] = []
         """The model to keep if a stage is stopped before it has caught up. Copies of the session share the list."""
         self._blank, self.problem, self.record = blank, problem, blank.record
         self.record |= {"seconds": 0.0, "history": []}
-        valid = blank.triples["valid"]
-        sample = valid[Dice(valid.device, blank.options.seed, 4).permutation(len(valid))[:_VALIDATED_AT_THE_END]]
+        valid, entities = blank.triples["valid"], len(blank.entities)
+        size = min(_VALIDATED_AT_THE_END, max(1000, int(_SCORES_AT_THE_END / entities)))
+        self._few = min(_VALIDATED_ON_THE_WAY, max(64, int(_SCORES_ON_THE_WAY / entities)))
+        sample = valid[Dice(valid.device, blank.options.seed, 4).permutation(len(valid))[:size]]
         # The filter and the candidates leave out test, which thus has no say in any choice.
         known = torch.cat([blank.triples["train"], valid])
         candidates = known[:, ::2].flatten().bincount(minlength=len(blank.entities)) > 0
@@ -70,13 +79,17 @@ class Session:
                 record["seconds"] += time.perf_counter() - started
                 if not math.isfinite(loss):
                     raise InputError(_DIVERGED)
-                if len(self.valid.triples) and steps.stop // gap > steps.start // gap:
-                    mrr = self._glimpse(self._model(trainer))
-                    record["history"].append({"stage": stage.name, "step": steps.stop, "loss": loss, "mrr": mrr})
-                    bar.set_postfix_str(f"valid MRR {mrr:.3f}", refresh=False)
+                is_last = steps.stop == trainer.steps
+                if is_last or (steps.stop // gap > steps.start // gap and trainer.steps - steps.stop > gap / 2):
+                    mrr = self._glimpse(self._model(trainer)) if len(self.valid.triples) else None
+                    point = {"stage": stage.name, "step": steps.stop, "steps": trainer.steps, "loss": loss, "mrr": mrr}
+                    record["history"].append(point := point | {"seconds": record["seconds"]})
+                    bar.set_postfix_str(f"valid MRR {mrr:.3f}" if mrr else "", refresh=False)
+                    if self._callback:
+                        self._callback(dict(point))
                 bar.update(len(steps))
                 is_stopped = bool(self.signals)
-                if is_stopped or self._checkpoints.is_due(_SOONER_AT_THE_END if steps.stop == trainer.steps else 1):
+                if is_stopped or self._checkpoints.is_due(_SOONER_AT_THE_END if is_last else 1):
                     about = {"done": steps.stop, "seconds": record["seconds"], "history": record["history"]}
                     self._checkpoints.write(number, (trainer.state(), about))
                 if is_stopped:
@@ -85,7 +98,7 @@ class Session:
         return model, trainer.tables
 
     def _glimpse(self, model: Embeddings) -> float:
-        few = self.valid.only(slice(_VALIDATED_ON_THE_WAY))
+        few = self.valid.only(slice(self._few))
         return few.mrr(model.predictor(model.weights))
 
     def _model(self, trainer: Trainer) -> Embeddings:

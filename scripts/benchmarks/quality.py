@@ -10,6 +10,7 @@ import pandas as pd
 from everyday import adding, warm_start, with_links, without_test
 
 import mmkg
+from mmkg.paths.evidence import LINKED
 from mmkg.scoring.scorers import SCORERS
 
 
@@ -40,6 +41,24 @@ def typing(model: mmkg.Model, graph: mmkg.Graph) -> str:
     )
 
 
+def evidence(model: mmkg.Model, graph: mmkg.Graph) -> str:
+    """A split may keep its test pairs unlinked in train, so the gain is also given without that clue."""
+    entity = model.evaluate(graph, only="entity")["entity"]
+    model._embeddings.bonus_weights["paths.entity"][:, LINKED] = 0
+    unlinked = model.evaluate(graph, only="entity")["entity"]["mrr"]
+    return f"MRR {entity['without_evidence']['mrr']:.4f}, with paths {entity['mrr']:.4f}, without links {unlinked:.4f}"
+
+
+def extraction(model: mmkg.Model, graph: mmkg.Graph) -> str:
+    lines = []
+    for form in ("learned", "sum", "bonus"):
+        result = model.extract(graph, fusion=form)
+        for part in (result, result["both_in_graph"]):
+            figures = {key: {k: v and round(v, 3) for k, v in part[key].items()} for key in ("auc", "p@100", "p@300")}
+            lines.append(f"{form}, {part['pairs']} pairs: {figures}")
+    return "\n".join(lines)
+
+
 class Row(NamedTuple):
     graph: str
     options: dict[str, Any]
@@ -64,6 +83,9 @@ ROWS = {
     "fb20k-best": Row("FB20K", TEXT | BEST, (ranking, typing)),
     "fb15k-plus": Row("FB15k-plus", STRUCTURE | QUICK),
     "emoji-new": Row("Emoji-inductive", IMAGES),
+    "fb237-paths": Row("FB15k-237", STRUCTURE | {"evidence": "paths"}, (evidence,)),
+    "wn18rr-paths": Row("WN18RR", STRUCTURE | {"evidence": "paths"}, (evidence,)),
+    "nyt": Row("NYT10-subset", {}, (extraction,)),
     "kinship": Row("Kinship", STRUCTURE),
     "umls": Row("UMLS", STRUCTURE),
     "codex-s": Row("CoDEx-S", STRUCTURE),

@@ -1,0 +1,1 @@
+"""One HTML file about one model or several, which opens offline."""
