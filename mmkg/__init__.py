@@ -95,3 +95,4 @@ _log.propagate = False
 # By default an idle OpenMP thread spins for milliseconds, and beside a busy process it takes the core that its
 # partner needs. OpenMP reads this once, when torch is imported.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what Apple's GPU lacks runs on the processor

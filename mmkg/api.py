@@ -24,7 +24,6 @@ from mmkg.tasks.attributes import predict_attribute
 from mmkg.tasks.browse import Browser
 from mmkg.tasks.check import check, own_triples
 from mmkg.tasks.embed import add, embed
-from mmkg.tasks.evaluate import evaluate
 from mmkg.tasks.export import SearchSpace, Vectors, export, search_space
 from mmkg.tasks.inline import BLANKS, NEW_ENTITY, NewEntity, with_new_entity
 from mmkg.tasks.lookup import Lookup
@@ -69,6 +68,7 @@ def train(
     from mmkg.training.checkpoints import unfinished_options
     from mmkg.training.run import run
     from mmkg.training.stopping import Interrupted
+    from mmkg.training.team import gathered
     from mmkg.training.warm import inherited
 
     if resume and out is None:
@@ -79,12 +79,16 @@ def train(
         earlier = (
             start._embeddings if isinstance(start, Model) else storage.load(Path(start), find_device("cpu"), plugins)
         )
-    with nullcontext() if out is None else Workshop(Path(out)) as workshop:
+    workshop, device = (
+        None if out is None else Workshop(Path(out)),
+        Options.chosen(options, config).get("device", "auto"),
+    )
+    with gathered(device) as team, workshop if workshop and team.leads else nullcontext():
         defaults = inherited(earlier) if earlier else {}
         defaults |= unfinished_options(workshop.checkpoint) if workshop and resume else {}
         chosen = Options.gather(options, Path(config) if config else None, defaults)
         try:
-            return Model(run(as_graph(graph), chosen, plugins, earlier, workshop, resume, callback))
+            return Model(run(as_graph(graph), chosen, plugins, earlier, workshop, resume, callback, team))
         except Interrupted as stop:
             stop.model = Model(stop.model)
             raise
@@ -142,6 +146,9 @@ class Model:
     def __reduce__(self) -> tuple[type, tuple[Embeddings]]:
         return Model, (replace(self._embeddings),)  # without what is cached
 
+    def __sklearn_clone__(self) -> "Model":
+        return self  # fitting a pipeline changes no model
+
     def __len__(self) -> int:
         return int(self._embeddings.present.sum())
 
@@ -190,6 +197,8 @@ class Model:
 
         `only` saves time by limiting it to `entity`, `relation`, `classification` or `attribute`.
         """
+        from mmkg.tasks.evaluate import evaluate
+
         with threads():
             return evaluate(self._embeddings, as_graph(graph), view, split, type_constraint, only)
 

@@ -95,7 +95,7 @@ class Options:
     checkpoint_seconds: float = option(60.0, "Training", "The time between checkpoints.", least=0)
     seed: int = option(0, "Training", "Decides the split and every random draw.", least=0, most=2**32 - 1)
     threads: int = option(0, "Training", "Processor threads. Default: torch's choice.", least=0)
-    device: str = option("auto", "Training", "cpu, cuda or cuda:N. auto takes CUDA where there is one.")
+    device: str = option("auto", "Training", "cpu, cuda, cuda:N or mps. auto takes a GPU where there is one.")
 
     @classmethod
     def gather(

@@ -5,7 +5,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numba
 import torch
 
 from mmkg_datasets.errors import InputError
@@ -17,14 +16,17 @@ def find_device(name: str) -> torch.device:
     gpus = [] if name == "cpu" else [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name in ("auto", "cuda") and gpus:
         return torch.device("cuda", torch.cuda.current_device())
-    if name not in ("auto", "cpu", *gpus):
-        raise InputError(f"There is no device {name!r} here. Choose from {', '.join(['auto', 'cpu', *gpus])}.")
-    return torch.device("cpu" if name == "auto" else name)
+    choices = [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+    if name not in ("auto", *choices):
+        raise InputError(f"There is no device {name!r} here. Choose from {', '.join(['auto', *choices])}.")
+    return torch.device(choices[0] if name == "auto" else name)
 
 
 @contextmanager
 def threads(count: int = 0) -> Iterator[None]:
     """Give torch and the kernels the same number of threads: `count`, or else as many as torch has."""
+    import numba
+
     before = torch.get_num_threads()
     numba.set_num_threads(min(count or before, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     torch.set_num_threads(count or before)  # second, as numba's first call resets OpenMP

@@ -5,14 +5,11 @@ import formulas
 import numpy as np
 import pytest
 import torch
+from clusters import COLOURS, FILLERS, MEMBERS
 from PIL import Image, ImageDraw
 
 import mmkg
 from mmkg.scoring.scorers import SCORERS
-
-COLOURS = ("red", "green", "blue", "yellow", "purple", "orange", "black", "cyan")
-FILLERS = ("small", "large", "old", "young", "round", "flat", "rare", "plain")
-MEMBERS = 8
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -90,7 +90,7 @@ def find_mention(mention: str, text: str) -> list[tuple[int, int]]:
 
 def read_sentences(source: TableSource, entities: Collection[str], skipped: Skipped) -> list[Sentence]:
     """From our table, with or without its relation column, or from a file of NYT10 or of OpenNRE."""
-    known, found = set(entities), {}
+    known, found = set(entities), dict[tuple[Any, ...], int]()
     for line, (head, relation, tail, *mentions, text) in _sentence_rows(source, skipped):
         if not (head and tail):
             skipped.lines["no head or no tail"].append(line)
@@ -99,7 +99,7 @@ def read_sentences(source: TableSource, entities: Collection[str], skipped: Skip
         else:
             relation = NA if relation.lower() in _NO_RELATION else "" if relation in _UNLABELLED else relation
             found.setdefault((_as_known(head, known), relation, _as_known(tail, known), *mentions, text), line)
-    return [Sentence(*row, line) for row, line in sorted(found.items())]  # type: ignore[call-arg, arg-type]
+    return [Sentence._make([*row, line]) for row, line in sorted(found.items())]
 
 
 def read_scores(source: TableSource, skipped: Skipped) -> list[tuple[str, str, str, float, int]]:

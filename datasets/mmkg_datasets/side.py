@@ -2,6 +2,7 @@
 
 import copy
 import os
+import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,7 @@ from mmkg_datasets.tables import FilePath, as_table
 KINDS = ("names", "descriptions", "images", "features", "types")
 ATTRIBUTE_KINDS = ("attributes", "numeric_attributes")
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".ppm", ".pgm"}
+_MAPPED_BYTES = 1 << 26
 
 SideSource: TypeAlias = FilePath | Mapping[Any, Any] | pd.Series | pd.DataFrame | tuple[Any, Any] | None
 
@@ -158,7 +160,7 @@ def _features(source: SideSource) -> dict[str, np.ndarray]:
     labels = [(label.decode() if isinstance(label, bytes) else str(label)).strip() for label in labels]
     try:
         with np.errstate(over="ignore"):  # too large for float32 is reported below, as not finite
-            matrix = np.array(vectors, dtype=np.float32)
+            matrix = np.asarray(vectors) if isinstance(vectors, np.memmap) else np.array(vectors, dtype=np.float32)
     except (TypeError, ValueError):
         raise InputError(f"{what}: the vectors must hold only numbers, and all have the same length.") from None
     if not labels and not matrix.size:
@@ -174,11 +176,26 @@ def _features(source: SideSource) -> dict[str, np.ndarray]:
     return dict(sorted(features.items()))
 
 
+def _vectors_in(arrays: Any, path: Path) -> np.ndarray:
+    """A large array that is not compressed stays in its file. numpy itself maps no member of an archive."""
+    member = arrays.zip.getinfo("vectors.npy")
+    if member.compress_type != zipfile.ZIP_STORED or member.file_size < _MAPPED_BYTES:
+        return arrays["vectors"]
+    with path.open("rb") as file:
+        file.seek(member.header_offset + 26)  # the lengths of its name and its extra field, after which it starts
+        file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+        np.lib.format.read_magic(file)
+        shape, is_by_column, kind = np.lib.format.read_array_header_1_0(file)
+        if is_by_column or kind != np.float32:
+            return arrays["vectors"]
+        return np.memmap(file, kind, "r", file.tell(), shape)
+
+
 def _labels_and_vectors(source: Any) -> tuple[Any, Any]:
     if isinstance(source, str | os.PathLike):
         try:
             with np.load(Path(source).expanduser(), allow_pickle=False) as arrays:
-                return arrays["labels"].ravel().tolist(), arrays["vectors"]
+                return arrays["labels"].ravel().tolist(), _vectors_in(arrays, Path(source).expanduser())
         except OSError as error:
             raise InputError(f"{source}: {error.strerror or error}.") from None
         except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .base import Encoder, Inputs, Ragged
 from .errors import EncoderError
+from .memory import spacious
 
 _OUTPUT_SCALE = 0.1  # from features of unit spread to the usual size of an embedding
 
@@ -45,7 +46,8 @@ class FeatureEncoder(Encoder):
         self.head = Head(features, hidden, width)
 
     def read(self, items: Sequence[np.ndarray], device: torch.device) -> Inputs:
-        rows, expected = torch.from_numpy(np.stack(items)), self.settings["features"]
+        rows, expected = spacious(len(items), len(items[0])), self.settings["features"]
+        np.stack(items, out=rows.numpy())
         if rows.shape[1] != expected:
             raise EncoderError(f"The features have {rows.shape[1]} columns, but the model was trained on {expected}.")
         return [Ragged.of_rows(rows)]

@@ -1,6 +1,7 @@
 """Commands that make a model and measure it."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,6 +49,8 @@ def train(
         model = mmkg.train(read, out=out, config=config, start=start, resume=resume, **options)
     except mmkg.Interrupted as stop:
         raise Exit(128 + stop.signal_number) from None
+    if os.environ.get("RANK", "0") != "0" and "WORLD_SIZE" in os.environ:  # under torchrun, the first rank speaks
+        return
     record = model.record
     log.info(f"Saved {out}: {record['seconds']:.1f} s of training steps, {record['total_seconds']:.1f} s in all")
     if json:

@@ -20,7 +20,7 @@ GraphPath = Annotated[
 ModelPath = Annotated[Path, Argument(help="A folder that `train` wrote.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 View = Annotated[str, Option(help="all, partial, structure, text, images, types, attributes or features.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Top = Annotated[int, Option(help="How many to list.")]
 Type = Annotated[str | None, Option("--type", help="List only entities of this type, or of one below it.")]
 TypeConstraint = Annotated[

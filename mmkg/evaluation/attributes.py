@@ -70,7 +70,7 @@ def measure_attributes(model: Embeddings, facts: Sequence[Fact]) -> dict[str, An
     last, result = max(map(len, values.spans.values())), {}
     for key, chosen in (("attribute", ~is_numeric), ("numeric_attribute", is_numeric)):
         if chosen.any():
-            best, plain, frequent = (metrics(line[chosen], last) for line in ranks)
+            full, plain, frequent = (metrics(line[chosen], last) for line in ranks)
             sizes = {"values": int(chosen.sum()), "unscored": int(np.isinf(ranks[0, chosen]).sum())}
-            result[key] = best | sizes | {"without_correlation": plain, "frequency_baseline": frequent}
+            result[key] = full | sizes | {"without_correlation": plain, "frequency_baseline": frequent}
     return result

@@ -66,10 +66,10 @@ def calibrate(model: Embeddings, predictor: Predictor, negatives: np.ndarray) ->
     return Calibration(lines[:count] + _SHARED_SCALE * lines[-1], lines[count].clone())
 
 
-def probabilities(
+def logits(
     model: Embeddings, calibration: Calibration, triples: Tensor, scores: Tensor, false_share: float = 0.5
 ) -> Tensor:
-    return calibration.probabilities(scores, triples[:, 1], model.is_zero_shot(triples).any(1), false_share)
+    return calibration.logits(scores, triples[:, 1], model.is_zero_shot(triples).any(1), false_share)
 
 
 def classify(
@@ -79,7 +79,7 @@ def classify(
     triples, share = torch.cat([true, false]), len(false) / (len(true) + len(false))
     is_scored = torch.cat([scored, predictor.scorable(false)])
     is_true = (torch.arange(len(triples), device=triples.device) < len(true))[is_scored]
-    found = probabilities(model, calibration, triples[is_scored], predictor.score(triples[is_scored]), share)
+    found = logits(model, calibration, triples[is_scored], predictor.score(triples[is_scored]), share).sigmoid()
     bins = (found * _BINS).long().clamp_max(_BINS - 1)
     sizes, claimed, right = (bins.cpu().bincount(one.cpu().float()) for one in (torch.ones_like(found), found, is_true))
     return {

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg.evaluation.ranking import ENDS, Ranker, rank
+from mmkg.evaluation.ranking import ENDS, Ranker
 from mmkg.model.embeddings import Embeddings
-from mmkg.model.predictor import Blocks, Predictor, blocks_of, by_relation
+from mmkg.model.predictor import Predictor
 from mmkg.model.sides import COLUMN, Side
 from mmkg_datasets.profile import RELATION_KINDS, kind_names, relation_kinds
 
@@ -58,10 +58,7 @@ def measure(model: Embeddings, predictor: Predictor, ranker: Ranker, scored: Ten
     kinds = kind_names(*relation_kinds(model.known.cpu().numpy(), relations))
     bands = np.searchsorted(list(FREQUENCY_BANDS.values()), np.bincount(train[:, 1], minlength=relations))
     novelty = model.is_zero_shot(ranker.triples).cpu().numpy() @ [1, 2]
-    by_frequency = [
-        rank(_frequencies(model, ranker.triples, side), ranker.triples, side, ranker.filter(side)) for side in ENDS
-    ]
-    baseline = torch.stack(by_frequency, 1)[..., FILTERED].cpu().numpy()
+    baseline = torch.stack([_ranks_by_frequency(model, ranker, side) for side in ENDS], 1).cpu().numpy()
     if detailed:
         sizes = np.bincount(triples[:, 1])
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
@@ -80,11 +77,24 @@ def _groups(names: Iterable[str], membership: np.ndarray, describe: Callable[[np
     return {name: describe(chosen) for name in names if (chosen := membership == name).any()}
 
 
-def _frequencies(model: Embeddings, queries: Tensor, side: Side) -> Blocks:
-    """Scores that ignore the query's entity: how often each candidate is on this side of the relation in training."""
-    train = model.triples["train"]
-    answers = {int(relation): train[places, COLUMN[side]] for relation, places in by_relation(train[:, 1])}
-    for relation, positions in by_relation(queries[:, 1]):
-        counts = answers.get(int(relation), train[:0, 0]).bincount(minlength=len(model.entities)).float()
-        for block in blocks_of(positions, len(counts)):
-            yield block, counts.repeat(len(block), 1)
+def _ranks_by_frequency(model: Embeddings, ranker: Ranker, side: Side) -> Tensor:
+    """Filtered, under scores that ignore the query's entity: how often a candidate is on this side of the relation."""
+    train, triples, column = model.triples["train"], ranker.triples, COLUMN[side]
+    keys, counts = (train[:, 1] << 32 | train[:, column]).unique(return_counts=True)
+    ordered = (keys >> 32 << 32 | counts).sort().values
+
+    def count_of(relations: Tensor, entities: Tensor) -> Tensor:
+        places = torch.searchsorted(keys[:-1], wanted := relations << 32 | entities)
+        return counts[places] * (keys[places] == wanted)
+
+    relations, answers = triples[:, 1], triples[:, column]
+    true = count_of(relations, answers)
+    bounds = (relations << 32 | true, relations << 32 | true + 1, relations + 1 << 32)
+    equal, higher, end = (torch.searchsorted(ordered, bound) for bound in bounds)
+    ranks = end - higher + ((higher - equal).where(true > 0, len(model.entities) - (end - higher)) + 1) / 2
+    for block in torch.arange(len(triples), device=triples.device).split(256):
+        rows, others = ranker.filter(side).cells(triples[block])
+        rows = block[rows]
+        ahead = (1 + (count_of(relations[rows], others) - true[rows]).sign()) / 2 * (others != answers[rows])
+        ranks.index_add_(0, rows, ahead, alpha=-1)
+    return ranks

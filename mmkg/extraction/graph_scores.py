@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.evaluation.classification import probabilities
+from mmkg.evaluation.classification import logits
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.known import KnownAnswers
 from mmkg.model.predictor import Predictor, blocks_of
@@ -41,7 +41,7 @@ def graph_scores(model: Embeddings, rows: pd.DataFrame) -> dict[str, pd.DataFram
     some, known = triples[usable], (degrees > 0).all(1)[usable, None]
     scores, (shares, ranks) = predictor.score(some), _among_relations(predictor, some)
     if model.calibration:
-        scores = probabilities(model, model.calibration, some, scores).logit(1e-6)
+        scores = logits(model, model.calibration, some, scores).clamp(-14, 14)
     elif len(scores):
         scores = (scores - scores.mean()) / scores.std(correction=0).clamp_min(1e-6)
     ends = [_among_entities(predictor, some, side) for side in ("head", "tail")]

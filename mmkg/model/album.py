@@ -92,10 +92,10 @@ class Album:
         return "".join(blob.decode(errors="replace") for share, blob in self._items(entity) if share == _DESCRIPTION)
 
     def pictures(self, entity: int) -> list[Picture]:
-        items = [(share, *blob.split(b"\0", 1)) for share, blob in self._items(entity) if share != _DESCRIPTION]
+        items = [(share, blob.split(b"\0", 1)) for share, blob in self._items(entity) if share != _DESCRIPTION]
         return [
             Picture(number, name.decode(errors="replace"), None if share == _UNWEIGHED else share, jpeg)
-            for number, (share, name, jpeg) in enumerate(items)
+            for number, (share, (name, jpeg)) in enumerate(items)
         ]
 
     def _items(self, entity: int) -> list[tuple[float, bytes]]:

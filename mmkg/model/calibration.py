@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 _LEAST_SLOPE = 1e-6
@@ -18,7 +17,7 @@ class Calibration:
     new: Tensor
     """[2]: added to both for a triple with an entity that has no structural vector."""
 
-    def probabilities(self, scores: Tensor, relations: Tensor, is_new: Tensor, false_share: float = 0.5) -> Tensor:
+    def logits(self, scores: Tensor, relations: Tensor, is_new: Tensor, false_share: float = 0.5) -> Tensor:
         slope, intercept = (self.relations[relations] + is_new[:, None] * self.new).T
         prior = math.log((1 - false_share) / false_share)
-        return torch.sigmoid(slope.clamp_min(_LEAST_SLOPE) * scores + intercept + prior)
+        return slope.clamp_min(_LEAST_SLOPE) * scores + intercept + prior

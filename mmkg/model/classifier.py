@@ -28,7 +28,7 @@ class TypeClassifier:
         logits = torch.stack(
             [views[name].vectors[entities] @ w[:, :-1].T + w[:, -1] for name, w in self.weights.items()]
         )
-        found = ((logits * has).sum(0) / has.sum(0).clamp_min(1)).double().sigmoid()
+        found = ((logits * has).sum(0) / has.sum(0).clamp_min(1)).cpu().double().sigmoid()
         column = {path: position for position, path in enumerate(self.types)}
         for path in self.types:  # a child is never likelier than its parent
             found[:, column[path]] = found[:, [column[node] for node in lineage(path) if node in column]].amin(1)

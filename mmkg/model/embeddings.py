@@ -33,6 +33,7 @@ if TYPE_CHECKING:  # these import numba, which a plain prediction can do without
 
 ALL, PARTIAL = "all", "partial"
 FALLBACK = 1e-9  # the weight of a view that counts only for entities that have no other
+_NEGLIGIBLE = 2e-8  # a share that float32 would lose beside the others
 _EVERY = slice(None)
 
 
@@ -155,8 +156,12 @@ class Embeddings:
         """For each entity, the weighted mean of the views that it has."""
         shares = torch.stack([self.views[name].has[entities] * weight for name, weight in weights.items()])
         total = reduce(torch.add, shares)  # not Tensor.sum, whose rounding depends on the number of entities
+        shares = torch.threshold(shares / total.where(total > 0, 1), _NEGLIGIBLE, 0)
+        used = {name: share for name, share in zip(weights, shares, strict=True) if share.any()}
+        if len(used) == 1:  # then the vectors stay where they are, which for a loaded model is its file
+            return View(self.views[next(iter(used))].vectors[entities], total > 0)
         vectors = torch.zeros_like(self.views[STRUCTURE].vectors[entities])
-        for name, share in zip(weights, shares / total.where(total > 0, 1), strict=True):
+        for name, share in used.items():
             vectors.addcmul_(share[:, None], self.views[name].vectors[entities])
         return View(vectors, total > 0)
 

@@ -14,7 +14,7 @@ from mmkg_encoders.base import Encoder, Inputs
 from mmkg_encoders.images import ImageEncoder
 from mmkg_encoders.text import Text
 
-_ENCODED_AT_ONCE = 2048
+ENCODED_AT_ONCE = 2048
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Reading:
     def view(self, structure: Tensor) -> View:
         self.encoder.eval()
         vectors, shares = torch.zeros_like(structure), []
-        for entities in self.has.nonzero()[:, 0].split(_ENCODED_AT_ONCE) if self.has.any() else ():
+        for entities in self.has.nonzero()[:, 0].split(ENCODED_AT_ONCE) if self.has.any() else ():
             if type(self.encoder) is ImageEncoder:
                 vectors[entities], own = self.encoder.attend(self.inputs(entities), structure[entities])
                 shares.append(own)

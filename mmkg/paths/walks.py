@@ -190,7 +190,7 @@ def _between(links: Links, pairs: np.ndarray, length: int, floor: float) -> tupl
                 meetings[met] = link
                 met += last[sources[link]] >= 0
         for link in meetings[: met * (head != tail)]:
-            step, following = links.arriving_steps[link], np.int64(last[sources[link]])
+            step, following = links.arriving_steps[link], last[sources[link]] + 0
             while following >= 0:
                 walk, following = following, walks[following, _NEXT]
                 depth, fan = (walk > 0) + (walks[walk, _VIA] >= 0), walks[walk, _FAN] * links.fans[link]

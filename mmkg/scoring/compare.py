@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmkg.scoring.manhattan import manhattan_distances
 from mmkg.scoring.products import inner_products, products_with
 
 
@@ -52,6 +51,8 @@ class L1(Compare):
         return -(queries - candidates).abs().sum(-1)
 
     def cross(self, queries: Tensor, candidates: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
+        from mmkg.scoring.manhattan import manhattan_distances  # numba is slow to import
+
         distances = manhattan_distances(queries, candidates)
         return distances.neg_() if distances.is_cpu else -distances  # torch's own backward pass reads them
 

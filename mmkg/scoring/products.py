@@ -10,6 +10,7 @@ from torch import Tensor
 # torch's own float32 product goes to MKL, which runs at half of oneDNN's speed on AMD processors.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 _WORTH_A_CALL = 1 << 21  # multiplications; smaller products are faster as one batch
+_WORTH_A_COPY = 1 << 25  # numbers; a larger table is read where it is
 _USUAL_ROWS = 256
 
 
@@ -22,6 +23,8 @@ def products_with(right: Tensor) -> Callable[[Tensor], Tensor]:
     """For many `left` [n, width], with no gradient. `right` [m, width] is laid out for the processor only once."""
     if not _suits_onednn(right):
         return lambda left: left @ right.T
+    if right.numel() > _WORTH_A_COPY:
+        return lambda left: _multiply(left.contiguous(), right)
     packed = torch.ops.mkldnn._reorder_linear_weight(right.contiguous(), _USUAL_ROWS)
     return lambda left: torch.ops.mkldnn._linear_pointwise(left.contiguous(), packed, None, "none", [], "")
 

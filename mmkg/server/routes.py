@@ -118,7 +118,7 @@ def _questions(app: FastAPI, model: Model, in_turn: Callable[..., Any]) -> None:
         kinds = {"descriptions": "description", "types": "has_types", "attributes": "has_attributes"}
         side: Any = {kind: {x: v for x, one in new.items() if (v := getattr(one, key))} for kind, key in kinds.items()}
         with bodies.as_files([content for one in new.values() for content in one.images]) as paths:
-            vectors = model.embed(images=list(zip(owners, paths, strict=True)), links=links, **side)  # type: ignore[arg-type]
+            vectors = model.embed(images=list(zip(owners, paths, strict=True)), links=links, **side)
         return {"labels": vectors.index.tolist(), "vectors": vectors.to_numpy().tolist()}
 
 

@@ -29,7 +29,7 @@ class Browser:
         model, wanted = self._model, pc.utf8_lower(pa.scalar(text.strip())).as_py()
         tests = (pc.match_substring, pc.starts_with, pc.equal)
         fits = [sum(test(own, wanted).to_numpy(False).astype(int) for test in tests) for own in self._lower_case]
-        fit = np.maximum(*fits) * model.present.cpu().numpy()
+        fit = np.max(fits, axis=0) * model.present.cpu().numpy()
         found = np.flatnonzero(fit)
         best = found[np.lexsort([-self._degrees[found], -fit[found]])[:top]]
         return self._lookup.named(pd.DataFrame({"entity": [model.entities[one] for one in best]}, dtype=object))

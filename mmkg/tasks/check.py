@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from mmkg.evaluation.classification import probabilities
+from mmkg.evaluation.classification import logits
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.predictor import Predictor
 from mmkg.tasks.lookup import Lookup, check_top
@@ -34,8 +34,8 @@ def check(
     lookup, scores = Lookup(model), predictor.score(triples)
     rows = lookup.labelled(triples).assign(score=scores.cpu().numpy(), probability=np.nan)
     if model.calibration:
-        found = probabilities(model, model.calibration, triples, scores.double(), false_share)
-        rows["probability"] = found.where(~predictor.is_ruled_out(triples), 0).cpu().numpy()
+        found = logits(model, model.calibration, triples, scores, false_share)
+        rows["probability"] = found.where(~predictor.is_ruled_out(triples), -np.inf).cpu().double().sigmoid().numpy()
     else:
         log.warning("The model has no probabilities: it had no validation triples to calibrate them on.")
     rows["trained_on"] = among(triples.cpu().numpy(), model.triples["train"].cpu().numpy())

@@ -14,6 +14,7 @@ from mmkg.options import STRUCTURE, VIEWS
 from mmkg.tasks.lookup import Lookup
 from mmkg.training.fold_in import fold_in
 from mmkg_datasets.errors import InputError, counted, examples
+from mmkg_datasets.graph import Graph
 from mmkg_datasets.newcomers import Newcomers
 from mmkg_datasets.side import SideInformation
 
@@ -49,6 +50,17 @@ def add(model: Embeddings, given: Newcomers) -> Embeddings:
     train = model.triples["train"]
     train = torch.cat([train, train.new_tensor(ids).view(-1, 3)])
     return replace(grown, triples=model.triples | {"train": train}, record=dict(model.record))
+
+
+def covering(model: Embeddings, graph: Graph) -> Embeddings:
+    """The model with every label of the graph: new entities embedded where they can be, new relations untrained."""
+    has_vector = dict(zip(model.entities, model.present.tolist(), strict=True))
+    if lacking := [label for label in graph.entities if not has_vector.get(label)]:
+        model = model.joined(model.encode(lacking, graph.side))
+    new = [label for label in graph.relations if label not in model.relation_ids]
+    directions = model.relation_vectors.unflatten(0, (-1, len(model.relations)))
+    vectors = torch.nn.functional.pad(directions, (0, 0, 0, len(new))).flatten(0, 1)
+    return replace(model, relations=model.relations + new, relation_vectors=vectors)
 
 
 def _unusable(labels: list[str]) -> str:

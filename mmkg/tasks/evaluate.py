@@ -15,6 +15,7 @@ from mmkg.evaluation.metrics import measure, metrics
 from mmkg.evaluation.ranking import ENDS, Ranker
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.sides import COLUMN, Side
+from mmkg.tasks.embed import covering
 from mmkg.tasks.lookup import Lookup
 from mmkg_datasets.attributes import facts
 from mmkg_datasets.errors import InputError, unknown_label
@@ -106,17 +107,6 @@ def evaluate(
         "unscored_reasons": reasons,
         "excluded": int(excluded.sum()),
     }
-
-
-def covering(model: Embeddings, graph: Graph) -> Embeddings:
-    """The model with every label of the graph: new entities embedded where they can be, new relations untrained."""
-    has_vector = dict(zip(model.entities, model.present.tolist(), strict=True))
-    if lacking := [label for label in graph.entities if not has_vector.get(label)]:
-        model = model.joined(model.encode(lacking, graph.side))
-    new = [label for label in graph.relations if label not in model.relation_ids]
-    directions = model.relation_vectors.unflatten(0, (-1, len(model.relations)))
-    vectors = torch.nn.functional.pad(directions, (0, 0, 0, len(new))).flatten(0, 1)
-    return replace(model, relations=model.relations + new, relation_vectors=vectors)
 
 
 def _account(obstacles: dict[str, Tensor]) -> tuple[Tensor, dict[str, int]]:

@@ -14,7 +14,7 @@ from mmkg.extraction.fusion import FORMS, Fusion, cross_validated, curve
 from mmkg.extraction.graph_scores import graph_scores, with_mentioned
 from mmkg.extraction.text_model import text_scores
 from mmkg.model.embeddings import Embeddings
-from mmkg.tasks.evaluate import covering
+from mmkg.tasks.embed import covering
 from mmkg.tasks.lookup import Lookup
 from mmkg_datasets.errors import InputError, counted, unknown_label
 from mmkg_datasets.graph import COLUMNS, Graph
@@ -159,7 +159,7 @@ class _Given:
             valid, test = (part if part.keys() & train.keys() else {} for part in (valid, test))
         if not valid:  # those that training happened to hold out, and as large a share of the pairs with no relation
             linked = [pair for pair, own in train.items() if own and pair not in test]
-            share = np.mean([not self._is_trained(pair) for pair in linked] or [0])
+            share = np.mean([not self._is_trained(pair) for pair in linked] or [False])
             chosen = (pair for pair, own in train.items() if own or lot(pair, self._model.options.seed) < share)
             valid = {pair: train[pair] for pair in chosen if not self._is_trained(pair)}
         if seen := sum(map(self._is_trained, [*valid, *test])):

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.evaluation.classification import probabilities
+from mmkg.evaluation.classification import logits
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.known import KnownAnswers
 from mmkg.model.sides import COLUMN, Side
@@ -107,7 +107,7 @@ class Answerer:
         rows.insert(0, "query", found.queries.cpu().numpy())
         if model.calibration and self._view == ALL:
             scores = self.predictor.score(found.triples)
-            rows["probability"] = probabilities(model, model.calibration, found.triples, scores).tolist()
+            rows["probability"] = logits(model, model.calibration, found.triples, scores).sigmoid().tolist()
         rows = self._lookup.named(rows)
         if include_known:
             rows["known"] = found.known.cpu().numpy()

@@ -16,7 +16,7 @@ from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.predictor import blocks_of
 from mmkg.model.views import items_of
 from mmkg.options import STRUCTURE
-from mmkg.tasks.evaluate import covering
+from mmkg.tasks.embed import covering
 from mmkg.tasks.lookup import Lookup, check_top
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
 from mmkg_datasets.graph import Graph

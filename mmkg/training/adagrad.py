@@ -31,23 +31,23 @@ class Adagrad:
         """For a learned row, the sum of its squared gradients."""
         self._last_use = torch.full((len(weights),), -1, device=weights.device)
 
-    def step(self, rows: Tensor, gradients: Tensor, penalised: int, rate: float) -> None:
-        """`rows` may repeat, and the first `penalised` of them are uses in true triples."""
+    def step(self, rows: Tensor, gradients: Tensor, penalised: Tensor, rate: float) -> None:
+        """`rows` may repeat. `penalised` has, for each, its number of uses in true triples."""
         if not gradients.is_cpu:
             return self.step_in_torch(rows, gradients, penalised, rate)
         state = self._weights.numpy(), self.sums.numpy(), self._last_use.numpy()
         sizes = np.float32(rate), np.float32(self.rule.n3), np.float32(self.rule.max_norm)
         uses = rows.numpy(), gradients.contiguous().numpy()
-        _step(*state, *uses, self._learned, penalised, self.rule.is_complex, *sizes, *self.rule.limited)
+        _step(*state, *uses, self._learned, penalised.numpy(), self.rule.is_complex, *sizes, *self.rule.limited)
 
-    def step_in_torch(self, rows: Tensor, gradients: Tensor, penalised: int, rate: float) -> None:
+    def step_in_torch(self, rows: Tensor, gradients: Tensor, penalised: Tensor, rate: float) -> None:
         """Every use of a row computes the same new row, so no shape depends on the data and nothing waits."""
         rule, weights, is_learned = self.rule, self._weights[rows], rows[:, None] < self._learned
-        numbers = weights[:penalised].unflatten(1, (-1, 2 if rule.is_complex else 1))
+        numbers = weights.unflatten(1, (-1, 2 if rule.is_complex else 1))
         penalty = (numbers * numbers.square().sum(2, keepdim=True).sqrt()).flatten(1)
         slots = self._last_use.index_copy_(0, rows, torch.arange(len(rows), device=rows.device))[rows]
-        totals = torch.zeros_like(weights).index_add_(0, slots, gradients)
-        totals = totals.index_add_(0, slots[:penalised], penalty, alpha=3 * rule.n3)[slots]
+        gradients = gradients.addcmul(penalty, penalised[:, None], value=3 * rule.n3)
+        totals = torch.zeros_like(weights).index_add_(0, slots, gradients)[slots]
         sums = self.sums[rows] + totals.square().where(is_learned, totals)
         stepped = weights.addcdiv(totals, (sums + _EPSILON).sqrt(), value=-rate)
         if rule.max_norm:
@@ -65,7 +65,7 @@ def _step(
     rows: np.ndarray,
     gradients: np.ndarray,
     learned: int,
-    penalised: int,
+    penalised: np.ndarray,
     is_complex: bool,
     rate: np.float32,
     n3: np.float32,
@@ -89,7 +89,7 @@ def _step(
             use, penalty = np.int64(first), np.float32(0)
             while use >= 0:
                 _add(total, gradients[use])
-                penalty += np.float32(3) * n3 if use < penalised else np.float32(0)
+                penalty += np.float32(3) * n3 * penalised[use]
                 use = earlier_use[use]
             vector = weights[row]
             if penalty:

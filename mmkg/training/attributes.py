@@ -18,6 +18,7 @@ from mmkg.training.adagrad import Regulariser
 from mmkg.training.objective import Term
 from mmkg.training.sampling import Dice, Grouped
 from mmkg.training.table import Rows, Table
+from mmkg.training.team import ALONE, Team
 from mmkg_datasets.attributes import Fact, by_entity, facts
 from mmkg_datasets.errors import counted, examples
 from mmkg_datasets.graph import Graph
@@ -87,10 +88,10 @@ class AttributeLoss:
         self._starts, self.count = self._sizes.cumsum(0) - self._sizes, len(self._rows)
         self._frequencies = rows[:, 2].bincount(minlength=len(values.pairs)).log1p()
 
-    def tables(self, dice: Dice) -> dict[str, Table]:
+    def tables(self, dice: Dice, team: Team = ALONE) -> dict[str, Table]:
         maps = dice.normal(len(self._sizes), CODE * (self._width + 1)) * 0.1
         targets = torch.cat([dice.normal(len(self._frequencies), CODE) * 0.1, self._frequencies[:, None]], 1)
-        return {"maps": Table(maps, Regulariser()), "targets": Table(targets, Regulariser())}
+        return {"maps": Table.of(maps, Regulariser(), team), "targets": Table.of(targets, Regulariser(), team)}
 
     def sample(self, dice: Dice) -> Term | None:
         if not self.count:
@@ -128,7 +129,7 @@ def classifier_for(model: Embeddings, attributes: Attributes) -> AttributeClassi
         loss = term.loss(*(rows.shaped(vectors[name]) for name, rows in term.rows.items()))
         for name, gradient in zip(own, torch.autograd.grad(loss, list(own.values())), strict=True):
             tables[name].update(term.rows[name], gradient, _RATE * (1 - step / steps))
-    maps, targets = (table.learned for table in tables.values())
+    maps, targets = (table.learned.clone() for table in tables.values())
     maps[:, :-CODE] *= scale
     plain = AttributeClassifier(
         values, maps, targets, maps.new_zeros(len(maps), 3), co_occurrence(values, model.device)

@@ -57,11 +57,13 @@ def fingerprint(graph: Graph, earlier: Embeddings | None) -> str:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path | None, options: Options, fingerprint: Callable[[], str], insists: bool) -> None:
+    def __init__(
+        self, folder: Path | None, options: Options, fingerprint: Callable[[], str], insists: bool, writes: bool = True
+    ) -> None:
         """A checkpoint of another run is an error if the caller `insists` on resuming, and else is replaced in time."""
-        self._folder, self._fingerprint = folder, cache(fingerprint)
+        self._folder, self._fingerprint, self._writes = folder, cache(fingerprint), writes
         self._options = json.loads(json.dumps(asdict(options)))
-        self._gap = options.checkpoint_seconds if folder else math.inf
+        self._gap = options.checkpoint_seconds if folder and writes else math.inf
         self._last, self._is_ours = time.monotonic(), False
         if folder is None or not (folder / _RUN).exists():
             if insists:
@@ -91,7 +93,7 @@ class Checkpoints:
 
     def write(self, stage: int, state: State) -> None:
         """A failure costs a warning, not the run."""
-        if self._folder is None:
+        if self._folder is None or not self._writes:
             return
         started, part = time.monotonic(), self._folder / "part"
         try:
@@ -111,7 +113,7 @@ class Checkpoints:
         self._gap = self._gap and max(self._gap, _TRAINING_PER_WRITING * (self._last - started))
 
     def discard(self) -> None:
-        if self._folder:
+        if self._folder and self._writes:
             (self._folder / _RUN).unlink(missing_ok=True)  # first, so that the rest counts for nothing
             shutil.rmtree(self._folder, ignore_errors=True)
 

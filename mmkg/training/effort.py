@@ -88,10 +88,10 @@ def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: boo
     return options.filled(epochs=round(length, 3), fusion_epochs=round(share * epochs, 3))
 
 
-def check_memory(blank: Embeddings, auxiliary_views: int) -> None:
-    """Refuse a run that cannot fit. A table has Adagrad's sums beside it, and a stage trains on a copy of both."""
+def check_memory(blank: Embeddings, auxiliary_views: int, ranks: int) -> None:
+    """Refuse a run that cannot fit. A table has Adagrad's sums beside it, and fusion trains on a copy of both."""
     options, scorer, device = blank.options, blank.plain_scorer, blank.device
-    rows = len(blank.entities) * scorer.entity_width * (4 + 4 * auxiliary_views)
+    rows = len(blank.entities) * scorer.entity_width * ((2 + 2 * auxiliary_views) / ranks + 1 + 3 * auxiliary_views)
     relations = 4 * (len(blank.relations) * options.directions * scorer.relation_width + scorer.shared_width)
     step = (
         4
@@ -100,7 +100,7 @@ def check_memory(blank: Embeddings, auxiliary_views: int) -> None:
         * (scorer.compare.cost if options.loss == "softmax" else scorer.entity_width)
     )
     needed = 4 * (rows + relations + step) / 1e9
-    present = (psutil.virtual_memory().total if device.type == "cpu" else torch.cuda.mem_get_info(device)[1]) / 1e9
+    present = (psutil.virtual_memory().total if device.type != "cuda" else torch.cuda.mem_get_info(device)[1]) / 1e9
     if needed > present:
         raise InputError(
             f"Training would need about {needed:,.0f} GB, and this {device.type} has {present:,.0f}. "

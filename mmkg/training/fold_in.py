@@ -28,8 +28,8 @@ def fold_in(predictor: Predictor, start: View, links: dict[Side, Tensor]) -> Ten
     present = predictor.present.nonzero()[:, 0]
     known = predictor.entities[present[:: 1 + len(present) // _PRIOR_SAMPLE]]
     centred = known - known.mean(0)
-    variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(known))
-    spread = (axes * variances.clamp_min(0).sqrt()).T.float()
+    variances, axes = torch.linalg.eigh((centred.T @ centred).cpu().double() / len(known))
+    spread = (axes * variances.clamp_min(0).sqrt()).T.to(known)
     mean = start.vectors.where(start.has[:, None], known.mean(0))
     sides = [_Links(predictor, triples, side) for side, triples in links.items() if len(triples)]
     offsets = torch.zeros_like(mean)

@@ -15,8 +15,9 @@ from mmkg.model.embeddings import Embeddings
 from mmkg.model.views import Reading
 from mmkg.options import STRUCTURE, Options
 from mmkg.training.effort import WARM_SHARE
+from mmkg.training.problem import Tables
 from mmkg.training.session import Session
-from mmkg.training.trainer import Stage, Tables
+from mmkg.training.trainer import Stage
 from mmkg.training.weighting import favouring_new_entities, weighed
 
 log = logging.getLogger("mmkg")
@@ -63,8 +64,7 @@ def fuse(session: Session, plain: Embeddings, tables: Tables, readings: Mapping[
 def completed(session: Session, model: Embeddings, readings: Mapping[str, Reading]) -> Embeddings:
     """Fit the views that the model lacks to it, and weigh them all."""
     if rest := {view: reading for view, reading in readings.items() if view not in model.views}:
-        vectors = model.views[STRUCTURE].vectors, model.relation_vectors, model.type_matrices, model.shared
-        start = session.problem.tables(*vectors)
+        start = session.problem.tables_of(model)
         session.fallback[:] = [model]
         fitted = _train(session, start, rest, "frozen")
         model = replace(model, views={view: (fitted.views | model.views)[view] for view in (STRUCTURE, *readings)})
@@ -76,8 +76,6 @@ def completed(session: Session, model: Embeddings, readings: Mapping[str, Readin
 
 def fusion_stage(options: Options, readings: Mapping[str, Reading], mode: str, epochs: float, rate: float) -> Stage:
     """`rate` is a share of the first stage's."""
-    for reading in readings.values():
-        reading.encoder.for_new_entities = mode == "zero-shot"
     return Stage(
         name=f"{' and '.join(readings)} ({mode})" if readings else "triples",
         epochs=epochs,
@@ -85,6 +83,7 @@ def fusion_stage(options: Options, readings: Mapping[str, Reading], mode: str, e
         readings=readings,
         alpha=options.alpha or ALPHA[mode],
         residual=tuple(view for view in readings if mode == "residual" and view not in _NEVER_RESIDUAL),
+        for_new_entities=mode == "zero-shot",
         penalty=_ZERO_SHOT_PENALTY if mode == "zero-shot" else 1.0,
     )
 
@@ -121,7 +120,4 @@ def _train(session: Session, start: Tables, readings: Mapping[str, Reading], mod
     options = session.problem.options
     share = WARM_SHARE if all(reading.is_trained for reading in readings.values()) else 1
     stage = fusion_stage(options, readings, mode, share * options.fusion_epochs, _RATE)
-    if stage.residual:
-        start = start._replace(entities=start.entities.copy())
-        start.entities.learned.mul_(_RESIDUAL_START)
-    return session.train(stage, start)[0]
+    return session.train(replace(stage, shrinkage=_RESIDUAL_START) if stage.residual else stage, start)[0]

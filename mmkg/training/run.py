@@ -26,10 +26,12 @@ from mmkg.training.bonuses import with_evidence
 from mmkg.training.checkpoints import Checkpoints, fingerprint
 from mmkg.training.effort import check_memory, settle
 from mmkg.training.fusion import completed, fuse
+from mmkg.training.problem import Problem, Tables
 from mmkg.training.session import Callback, Session
 from mmkg.training.side_views import default_text_encoder, read_views, side_items
 from mmkg.training.stopping import Interrupted, deferred_signals
-from mmkg.training.trainer import Problem, Stage, Tables
+from mmkg.training.team import Team
+from mmkg.training.trainer import Stage
 from mmkg.training.typed import Types
 from mmkg.training.warm import WarmStart
 from mmkg_datasets.errors import InputError, counted
@@ -49,16 +51,21 @@ def run(
     out: Workshop | None,
     resume: bool,
     callback: Callback | None,
+    team: Team,
 ) -> Embeddings:
     """With `out`, the model is saved there, and so is the progress towards it."""
     started, device = time.perf_counter(), find_device(options.device)
     warm = WarmStart(earlier, graph, options) if earlier else None
-    checkpoints = Checkpoints(out.checkpoint if out else None, options, partial(fingerprint, graph, earlier), resume)
+    checkpoints = Checkpoints(
+        out.checkpoint if out else None, options, partial(fingerprint, graph, earlier), resume, team.leads
+    )
+    out = out if team.leads else None
     with threads(options.threads), torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(options.seed)
-        blank, problem, readings, attributes = _prepare(graph, options, plugins, device, warm)
+        blank, problem, readings, attributes = _prepare(graph, options, plugins, device, warm, team)
         session, options = Session(blank, problem, checkpoints, callback), blank.options
-        log.info(f"Training {options.scorer} of dimension {options.dim} for {options.epochs:g} epochs on {device}")
+        place = f"{device}" + f", with {team.size} ranks" * (team.size > 1)
+        log.info(f"Training {options.scorer} of dimension {options.dim} for {options.epochs:g} epochs on {place}")
         with deferred_signals() as session.signals:
             try:
                 model, plain = _train(session, readings, warm)
@@ -121,7 +128,7 @@ def _train_structure(session: Session) -> tuple[Embeddings, Tables]:
 
 
 def _prepare(
-    graph: Graph, options: Options, plugins: Plugins, device: torch.device, warm: WarmStart | None
+    graph: Graph, options: Options, plugins: Plugins, device: torch.device, warm: WarmStart | None, team: Team
 ) -> tuple[Embeddings, Problem, Mapping[str, Reading], Attributes | None]:
     """Decide what is held out, and read the side information. All that can fail does so here, before any step."""
     kind = plugins.scorer(options.scorer)
@@ -135,13 +142,13 @@ def _prepare(
         items["attributes"] = attributes.shown
     if "text" in items:
         options = options.filled(text_encoder=default_text_encoder(list(items["text"].values())))
-    triples = {part: torch.tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
+    triples = {part: torch.as_tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
     labels = list(graph.entities), list(graph.relations), dict(graph.side.names)
     options = settle(options, kind, split.train, warm is not None, device)
     blank = Embeddings(options, kind, *labels, triples, torch.empty(0, device=device), {}, {})
     blank.types, blank.schema = dict(graph.side.types), types.schema
-    check_memory(blank, len(items))
-    problem = Problem(blank, types.strangers(triples["train"]), attributes.values if attributes else None)
+    check_memory(blank, len(items), team.size)
+    problem = Problem(blank, types.strangers(triples["train"]), team, attributes.values if attributes else None)
     readings = read_views(
         items, blank, problem.in_train, earlier, plugins, attributes.values.bins if attributes else None
     )

@@ -17,9 +17,11 @@ from mmkg.plugins import scorer_name
 from mmkg.runtime import reused_memory
 from mmkg.training.checkpoints import Checkpoints
 from mmkg.training.negatives import Strangers
+from mmkg.training.problem import Problem, Tables
 from mmkg.training.sampling import Dice
 from mmkg.training.stopping import Interrupted
-from mmkg.training.trainer import Problem, Stage, Tables, Trainer
+from mmkg.training.team import SharedRanker
+from mmkg.training.trainer import Stage, Trainer
 from mmkg_datasets.errors import InputError
 from mmkg_encoders.progress import progress
 
@@ -53,14 +55,14 @@ class Session:
         # The filter and the candidates leave out test, which thus has no say in any choice.
         known = torch.cat([blank.triples["train"], valid])
         candidates = known[:, ::2].flatten().bincount(minlength=len(blank.entities)) > 0
-        self.valid = Ranker(sample, known, candidates=candidates)
+        self.valid: Ranker = SharedRanker(problem.team, sample, known, candidates)
 
     def plainer(self) -> "Session":
         """A session of the scorer that this one starts from, with no types. It adds to the same record."""
         other, kind = copy.copy(self), self._blank.scorer_kind.starts_from or self._blank.scorer_kind
         options = replace(self._blank.options, type_projection="none", scorer=scorer_name(kind))
         other._blank = replace(self._blank, options=options, scorer_kind=kind)
-        other.problem = Problem(other._blank, Strangers(self._blank.triples["train"]))
+        other.problem = Problem(other._blank, Strangers(self._blank.triples["train"]), self.problem.team)
         return other
 
     def train(self, stage: Stage, start: Tables) -> tuple[Embeddings, Tables]:
@@ -71,31 +73,40 @@ class Session:
             trainer.restore(saved[0])
             done = saved[1].pop("done")
             record |= saved[1]
+        if self._summed(done)[0] != done * self.problem.team.size:
+            raise InputError("The ranks see different checkpoints. Give --out a folder that all the machines share.")
         trainer.compile()
         with reused_memory(), progress(f"Training on {stage.name}", trainer.steps - done, "step") as bar:
             for steps in trainer.windows(done):
                 started = time.perf_counter()
-                loss = trainer.run(steps)
+                is_last, loss = steps.stop == trainer.steps, trainer.run(steps).item() / self.problem.team.size
+                is_due = self._checkpoints.is_due(_SOONER_AT_THE_END if is_last else 1)
+                loss, due, stopping, signal = self._summed(loss, is_due, len(self.signals), sum(self.signals))
                 record["seconds"] += time.perf_counter() - started
                 if not math.isfinite(loss):
                     raise InputError(_DIVERGED)
-                is_last = steps.stop == trainer.steps
                 if is_last or (steps.stop // gap > steps.start // gap and trainer.steps - steps.stop > gap / 2):
                     mrr = self._glimpse(self._model(trainer)) if len(self.valid.triples) else None
                     point = {"stage": stage.name, "step": steps.stop, "steps": trainer.steps, "loss": loss, "mrr": mrr}
                     record["history"].append(point := point | {"seconds": record["seconds"]})
                     bar.set_postfix_str(f"valid MRR {mrr:.3f}" if mrr else "", refresh=False)
-                    if self._callback:
+                    if self._callback and self.problem.team.leads:
                         self._callback(dict(point))
                 bar.update(len(steps))
-                is_stopped = bool(self.signals)
-                if is_stopped or self._checkpoints.is_due(_SOONER_AT_THE_END if is_last else 1):
+                if stopping or due:
                     about = {"done": steps.stop, "seconds": record["seconds"], "history": record["history"]}
                     self._checkpoints.write(number, (trainer.state(), about))
-                if is_stopped:
-                    raise Interrupted(max([*self.fallback, self._model(trainer)], key=self._glimpse), self.signals[0])
+                if stopping:
+                    best = max([*self.fallback, self._model(trainer)], key=self._glimpse)
+                    raise Interrupted(best, round(signal / stopping))
         self.fallback[:] = [model := self._model(trainer)]
         return model, trainer.tables
+
+    def _summed(self, *numbers: float) -> list[float]:
+        """Over the team, which thus decides as one."""
+        if self.problem.team.size == 1:
+            return list(numbers)
+        return self.problem.team.sum(torch.tensor(numbers, dtype=torch.float64, device=self._blank.device)).tolist()
 
     def _glimpse(self, model: Embeddings) -> float:
         few = self.valid.only(slice(self._few))

@@ -27,6 +27,7 @@ log = logging.getLogger("mmkg")
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_CALIBRATED = 100_000  # entities, at most
 _FILES = {view: view for view in VIEWS} | {"text": "names or descriptions", "features": "features.npz"}
 
 
@@ -74,7 +75,9 @@ def read_views(
         if reading is not None and (usable := reading.has & in_train).any():
             reading.is_trained = view in kept
             if not reading.is_trained:
-                reading.encoder.calibrate(reading.inputs(usable.nonzero()[:, 0]))
+                reading.encoder.calibrate(
+                    reading.inputs((ids := usable.nonzero()[:, 0])[:: 1 + len(ids) // _CALIBRATED])
+                )
             readings[view] = reading
         elif options.views:
             raise InputError(f"The view {view} cannot be trained: no training entity has usable {_FILES[view]}.")

@@ -4,29 +4,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from mmkg.model.attributes import Values
-from mmkg.model.embeddings import Embeddings
-from mmkg.model.predictor import by_relation
 from mmkg.model.views import Reading, View
 from mmkg.options import STRUCTURE
-from mmkg.training.adagrad import Regulariser
-from mmkg.training.attributes import AttributeLoss
-from mmkg.training.corruption import CorruptionObjective
 from mmkg.training.encoding import EncoderTrainer
 from mmkg.training.mixing import Mixture
-from mmkg.training.negatives import Strangers
-from mmkg.training.objective import Batch, Objective, SideLoss, Term
-from mmkg.training.paths import PathLoss
-from mmkg.training.sampling import Dice, Grouped, Shuffled
-from mmkg.training.softmax import SoftmaxObjective
-from mmkg.training.table import Rows, Table
-
-_INITIAL_SPREAD = 0.01
+from mmkg.training.objective import Batch, Term
+from mmkg.training.problem import Problem, Tables
+from mmkg.training.sampling import Dice
+from mmkg.training.table import Rows
 
 
 @dataclass(frozen=True)
@@ -43,90 +32,9 @@ class Stage:
     """The views that are added to the structural rows."""
     penalty: float = 1.0
     """The share of the N3 penalty that entities bear."""
-
-
-class Tables(NamedTuple):
-    entities: Table
-    relations: Table
-    types: Table | None = None
-    shared: Table | None = None
-    maps: Table | None = None
-    targets: Table | None = None
-    """These two are KR-EAR's, while it shapes the entities."""
-
-    @property
-    def present(self) -> dict[str, Table]:
-        return {name: table for name, table in self._asdict().items() if table}
-
-
-class Problem:
-    """What all the stages of a run share."""
-
-    def __init__(self, blank: Embeddings, strangers: Strangers, values: Values | None = None) -> None:
-        """`blank` has labels, triples and options, but no vectors yet."""
-        train = blank.triples["train"]
-        self.scorer, self.options, self.projection = blank.plain_scorer, blank.options, blank.projection
-        self._train = train
-        self.in_train = train[:, ::2].flatten().bincount(minlength=len(blank.entities)) > 0
-        self._relations, options = len(blank.relations), self.options
-        kind = SoftmaxObjective if options.loss == "softmax" else CorruptionObjective
-        relations = self._relations
-        if kind is CorruptionObjective and options.directions == 2:  # paths need the reverse relations trained
-            train, relations = self._in_both_directions(), 2 * relations
-        self.objective: Objective[Any] = kind(blank.scorer, options, train, relations, strangers)
-        self.side_losses: list[SideLoss] = [PathLoss(blank)] if options.path_loss else []
-        self._attributes = None
-        if values and options.attribute_loss:
-            self._attributes = AttributeLoss(values, blank, self.in_train, options.batch_size, options.attribute_loss)
-            self.side_losses.append(self._attributes)
-        n = self.objective.group_size
-        groups = max(1, round(options.batch_size / n))
-        self.batches = Grouped(train, groups, n) if self.objective.grouped else Shuffled(train, groups, n, options.seed)
-        self.steps_per_epoch = math.ceil(len(train) / self.batches.size)
-
-    def initial_tables(self, plainer: Tables | None = None) -> Tables:
-        """Small random rows, which start with those of a `plainer` scorer."""
-        dice, scorer = Dice(self.in_train.device, self.options.seed), self.scorer
-        entities = dice.normal(len(self.in_train), scorer.entity_width) * self.in_train[:, None]
-        relations = dice.normal(self._relations * self.options.directions, scorer.relation_width)
-        types = entities.new_zeros(len(self.projection.nodes), self.projection.width**2) if self.projection else None
-        shared = dice.normal(1, scorer.shared_width) * _INITIAL_SPREAD if scorer.shared_width else None
-        tables = self.tables(entities * _INITIAL_SPREAD, relations * _INITIAL_SPREAD, types, shared)
-        if self._attributes:
-            tables = tables._replace(**self._attributes.tables(dice))
-        for table, start in zip(tables, plainer or (), strict=False):
-            if table and start:
-                table.restore(slice(len(start.learned)), start.learned, start.inertia)
-        if scorer.defines("initialise"):
-            self._initialise(tables.relations.learned, tables.entities.learned)
-        return tables
-
-    def tables(self, entities: Tensor, relations: Tensor, types: Tensor | None, shared: Tensor | None) -> Tables:
-        n3, limit, scorer = self.options.n3 or 0.0, self.options.max_norm or 0.0, self.scorer
-        # A gathered entity serves each direction of its triple, and a group's relation all the triples of the group.
-        entity_n3, relation_n3 = (
-            n3 * self.options.directions,
-            n3 * (self.objective.group_size if self.objective.grouped else 1),
-        )
-        is_complex = scorer.is_complex and scorer.relation_width >= scorer.dim  # angles are not
-        return Tables(
-            Table(entities, Regulariser(entity_n3, scorer.is_complex, limit, (scorer.entity_parts, scorer.dim))),
-            Table(relations, Regulariser(relation_n3, is_complex, limit, (scorer.limited_relation_parts, scorer.dim))),
-            None if types is None else Table(types, Regulariser(relation_n3)),
-            None if shared is None else Table(shared, Regulariser()),
-        )
-
-    def _in_both_directions(self) -> Tensor:
-        return torch.cat([self._train, self._train.flip(1) + self._train.new_tensor([0, self._relations, 0])])
-
-    def _initialise(self, relations: Tensor, entities: Tensor) -> None:
-        triples = self._in_both_directions() if self.options.directions == 2 else self._train
-        pairs = {int(relation): triples[places, ::2] for relation, places in by_relation(triples[:, 1])}
-        counts = entities.new_tensor([[len(p[:, 0].unique()), len(p), len(p[:, 1].unique())] for p in pairs.values()])
-        most_ends = counts[:, ::2].max()
-        shares = counts / torch.stack([most_ends, counts[:, 1].max(), most_ends])
-        for (relation, own), share in zip(pairs.items(), shares, strict=True):
-            self.scorer.initialise(relations[relation], entities, own, share)
+    for_new_entities: bool = False
+    shrinkage: float = 1.0
+    """The share of their length with which the structural rows start."""
 
 
 def residual_part(views: Sequence[View], in_train: Tensor) -> Tensor | float:
@@ -138,43 +46,49 @@ def residual_part(views: Sequence[View], in_train: Tensor) -> Tensor | float:
 
 
 class Trainer:
-    """Runs a stage on its own copy of the tables."""
+    """Runs a stage: on the given tables or, with encoders, on a copy that has room for their rows.
+
+    Steps are counted in batches. The ranks of a team take one each, and update the tables together.
+    """
 
     def __init__(self, problem: Problem, stage: Stage, start: Tables) -> None:
         self._problem, self.stage, self._device = problem, stage, problem.in_train.device
         readings, entities = list(stage.readings.values()), len(problem.in_train)
-        self.tables = Tables(
-            start.entities.copy(entities * len(readings), stage.penalty),
-            start.relations.copy(),
-            *(table and table.copy() for table in start[2:]),
-        )
+        self.tables, self._encoders = start, None
+        if readings:
+            own = start.entities.copy(entities * len(readings), stage.penalty)
+            own.scale(torch.full((entities,), stage.shrinkage, device=self._device))
+            self.tables = Tables(own, start.relations.copy(), *(table and table.copy() for table in start[2:]))
+            for reading in readings:
+                reading.encoder.for_new_entities = stage.for_new_entities
+            self._encoders = EncoderTrainer(readings, own, problem.team)
         has = torch.stack([problem.in_train, *(reading.has for reading in readings)])[1:]
         self._mixture = Mixture(stage.alpha, has, [list(stage.readings).index(view) for view in stage.residual])
-        self._encoders = (
-            EncoderTrainer(readings, self.tables.entities, self.tables.entities.learned) if readings else None
-        )
         self.steps = math.ceil(stage.epochs * problem.steps_per_epoch)
         # Few entities are cheap to encode, so their encoders can learn at every step.
-        self._window = 8 if not readings else 3 if entities > 4096 else 1
+        self._window = (8 if not readings else 3 if entities > 4096 else 1) * problem.team.size
 
     def windows(self, first: int) -> Iterator[range]:
         return (range(start, min(start + self._window, self.steps)) for start in range(first, self.steps, self._window))
 
     def state(self) -> dict[str, Tensor]:
-        return self._table_state() | (self._encoders.state() if self._encoders else {})
+        tables = self.tables.present
+        found = {f"{name}.{place}": part for name, table in tables.items() for place, part in enumerate(table.state)}
+        return found | (self._encoders.state() if self._encoders else {})
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        for name, tensor in self._table_state().items():
-            tensor.copy_(state[name])
+        for name, table in self.tables.present.items():
+            table.load([state[f"{name}.{place}"] for place in range(2)])
         if self._encoders:
             self._encoders.restore(state)
 
-    def run(self, steps: range) -> float:
-        """Take the steps of a window, and return the mean loss of a triple."""
-        batches = {step: self._sample(step) for step in steps}
+    def run(self, steps: range) -> Tensor:
+        """Take the steps of a window, and return this rank's mean loss of a triple."""
+        team = self._problem.team
+        batches = {step: self._sample(step + team.rank) for step in steps[:: team.size]}
         with self._encoding([batch.entities for batch in batches.values()], steps.start):
             losses = [self._step(batch, step) for step, batch in batches.items()]
-        return torch.stack(losses).mean().item() / self._problem.batches.size
+        return torch.stack(losses).mean() / self._problem.batches.size
 
     def compile(self) -> None:
         """Compile or load the kernels, and change nothing."""
@@ -182,14 +96,11 @@ class Trainer:
         self.tables.entities.update(Rows([gradients.new_empty(0, dtype=torch.long)]), gradients[:0], 0.0)
 
     def views(self) -> dict[str, View]:
-        learned, in_train = self.tables.entities.learned, self._problem.in_train
-        views = {name: reading.view(learned) for name, reading in self.stage.readings.items()}
-        structure = learned + residual_part([views[name] for name in self.stage.residual], in_train)
+        structure, in_train = self.tables.entities.learned, self._problem.in_train
+        views = {name: reading.view(structure) for name, reading in self.stage.readings.items()}
+        if self.stage.residual:
+            structure = structure + residual_part([views[name] for name in self.stage.residual], in_train)
         return {STRUCTURE: View(structure, in_train), **views}
-
-    def _table_state(self) -> dict[str, Tensor]:
-        tables = self.tables.present
-        return {f"{name}.{place}": part for name, table in tables.items() for place, part in enumerate(table.state)}
 
     def _sample(self, step: int) -> Batch:
         problem, dice = self._problem, Dice(self._device, self._problem.options.seed, step, 2)
@@ -198,8 +109,10 @@ class Trainer:
     def _encoding(self, uses: list[Rows], step: int) -> AbstractContextManager[None]:
         if self._encoders is None:
             return nullcontext()
-        rows = torch.cat([part for use in uses for part in (use.flat, use.bases) if part is not None])
-        return self._encoders.window(rows, step / self.steps, Dice(self._device, self._problem.options.seed, step, 3))
+        rows = torch.cat([part for use in uses for part in use.parts_added])
+        return self._encoders.window(
+            rows, step / self.steps, Dice(self._device, self._problem.options.seed, step + self._problem.team.rank, 3)
+        )
 
     def _triples(self, batch: Batch) -> Term:
         projection, rows = self._problem.projection, {"entities": batch.entities, "relations": batch.relations}
@@ -231,7 +144,7 @@ class Trainer:
     def _step(self, batch: Batch, step: int) -> Tensor:
         rate, options = self.stage.learning_rate * (1 - step / self.steps), self._problem.options
         sides = self._problem.side_losses if rate else []
-        dice = Dice(self._device, options.seed, step, 5) if sides else None
+        dice = Dice(self._device, options.seed, step + self._problem.team.rank, 5) if sides else None
         terms, losses = [self._triples(batch), *(side.sample(dice) for side in sides if dice)], []
         for term in filter(None, terms):
             loss, gradients = self._gradients(term)

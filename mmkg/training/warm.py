@@ -16,9 +16,10 @@ from mmkg.model.views import Reading
 from mmkg.options import STRUCTURE, Options
 from mmkg.plugins import ENCODER_OPTIONS
 from mmkg.training.fusion import fusion_stage
+from mmkg.training.problem import Tables
 from mmkg.training.session import Session
 from mmkg.training.table import Table
-from mmkg.training.trainer import Tables, residual_part
+from mmkg.training.trainer import residual_part
 from mmkg_datasets.errors import InputError, counted, examples
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.splits import Split
@@ -91,7 +92,7 @@ class WarmStart:
         free = structure.vectors - residual_part([earlier.views[view] for view in residual], structure.has)
         entities = np.where(structure.has.cpu().numpy(), self._entities, -1)
         _carry(tables.entities, entities, free, earlier.inertia["entities"])
-        tables.entities.learned.mul_(problem.in_train[:, None])
+        tables.entities.scale(problem.in_train)
         shifts = len(self._graph.relations) * np.arange(problem.options.directions)[:, None]
         relations = np.where(self._relations < 0, -1, self._relations + shifts).ravel()
         _carry(tables.relations, relations, earlier.relation_vectors, earlier.inertia["relations"])
@@ -105,6 +106,6 @@ class WarmStart:
 
 def _carry(table: Table, places: np.ndarray, vectors: Tensor, inertia: Tensor) -> None:
     """Write old rows to their `places`, where those are not −1. Rows that `add` made have no inertia."""
-    rows = torch.tensor(places, device=table.learned.device)
+    rows = torch.tensor(places, device=table.device)
     vectors, inertia = vectors.to(rows.device), pad(inertia, (0, len(vectors) - len(inertia))).to(rows.device)
     table.restore(rows[rows >= 0], vectors[rows >= 0], inertia[rows >= 0])

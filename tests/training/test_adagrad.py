@@ -34,7 +34,9 @@ def test_sparse_steps_equal_dense_adagrad(device, route, rule):
     collected = torch.zeros_like(dense[LEARNED:])
     for _ in range(3):
         rows, gradients = torch.randint(ROWS, (150,)), torch.randn(150, WIDTH)  # some repeat, and some are missed
-        getattr(optimiser, route)(rows.to(device), gradients.to(device), PENALISED, RATE)
+        getattr(optimiser, route)(
+            rows.to(device), gradients.to(device), (torch.arange(150, device=device) < PENALISED).float(), RATE
+        )
         dense.grad = dense_gradient(dense, rows, gradients, rule)
         collected += dense.grad[LEARNED:]
         dense.grad[LEARNED:] = 0
@@ -49,7 +51,7 @@ def test_sparse_steps_equal_dense_adagrad(device, route, rule):
 
 def test_a_residual_row_is_a_sum_whose_gradient_reaches_both_parts(device):
     start, encoded, gradients = torch.randn(3, 2, 4, device=device)
-    table, filled = Table(start, Regulariser(), filled=2), torch.tensor([2, 3], device=device)
+    table, filled = Table.of(start, Regulariser()).copy(filled=2), torch.tensor([2, 3], device=device)
     table.fill(filled, encoded)
     rows = Rows(parts=[filled - 2], bases=filled)
     assert_close(table.gather(rows), start + encoded)

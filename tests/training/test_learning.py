@@ -13,7 +13,8 @@ def zero_shot_mrr(model, graph, **keywords):
 
 @pytest.mark.parametrize("loss", ["softmax", "margin", "logistic"])
 def test_every_scorer_learns_under_every_loss(fit, graph, scorer_options, loss, device):
-    model = fit(graph, **scorer_options, loss=loss, views="structure", epochs=30, device=device.type)
+    epochs = 80 if scorer_options["scorer"] == "slm" else 30  # its head and tail meet only in the bend of a tanh
+    model = fit(graph, **scorer_options, loss=loss, views="structure", epochs=epochs, device=device.type)
     result = model.evaluate(graph)
     assert result["entity"]["mrr"] > (1.5 if scorer_options["scorer"] == "unstructured" else 3) * CHANCE
 
