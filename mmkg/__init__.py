@@ -1,4 +1,4 @@
-"""Knowledge graph embeddings that fuse triples with descriptions and pictures.
+"""Knowledge graph embeddings that fuse triples with descriptions, pictures, types, attributes and paths.
 
 graph = mmkg.Graph.read("my-graph/")
 model = mmkg.train(graph)
@@ -12,7 +12,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmkg.api import Model, load, train, write_report
+    from mmkg.api.making import load, train
+    from mmkg.api.model import Model
     from mmkg.demo import demo_graph
     from mmkg.scoring.base import Distance, Scorer
     from mmkg.server import create_app, serve
@@ -43,7 +44,6 @@ __all__ = [
     "serve",
     "train",
     "tune",
-    "write_report",
 ]
 
 # Names are imported on first use, so that `mmkg --help` and `inspect` do not wait for torch.
@@ -55,17 +55,16 @@ _HOMES = {
     "Graph": "mmkg_datasets.graph.Graph",
     "InputError": "mmkg_datasets.errors.InputError",
     "Interrupted": "mmkg.training.stopping.Interrupted",
-    "Model": "mmkg.api.Model",
+    "Model": "mmkg.api.model.Model",
     "Ragged": "mmkg_encoders.base.Ragged",
     "Scorer": "mmkg.scoring.base.Scorer",
     "create_app": "mmkg.server.create_app",
     "demo_graph": "mmkg.demo.demo_graph",
     "inspect": "mmkg_datasets.profile.profile",
-    "load": "mmkg.api.load",
+    "load": "mmkg.api.making.load",
     "serve": "mmkg.server.serve",
-    "train": "mmkg.api.train",
+    "train": "mmkg.api.making.train",
     "tune": "mmkg.tuning.tune",
-    "write_report": "mmkg.api.write_report",
 }
 
 

@@ -7,7 +7,7 @@ from mmkg.text import table
 from mmkg_datasets.graph import Graph
 
 if TYPE_CHECKING:
-    from mmkg.api import Model
+    from mmkg.api.model import Model
 
 FOLDER = str(files("mmkg_datasets") / "demo")
 _HELD_OUT_ENTITIES = 0.06

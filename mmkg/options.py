@@ -63,6 +63,7 @@ class Options:
     hold_out_entities: float = option(0.0, "Data", "Share of entities to hide, for zero-shot.", least=0, most=0.9)
     hold_out_triples: float = option(0.05, "Data", "Share drawn for a missing valid or test set.", least=0, most=0.4)
     all: bool = option(False, "Data", "Hold nothing out: train on valid and test too.")
+    no_album: bool = option(False, "Data", "Keep no descriptions or thumbnails in the model.")
     exclude_relation: tuple[str, ...] = option((), "Data", "Leave this relation out. May be repeated.")
 
     loss: Literal["softmax", "margin", "logistic"] = option("softmax", "Objective", "What training minimises.")

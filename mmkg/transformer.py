@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mmkg.api import Model, load
+from mmkg.api.making import load
+from mmkg.api.model import Model
 from mmkg_datasets.errors import InputError, counted, examples
 from mmkg_datasets.headers import find_columns
 from mmkg_datasets.tables import FilePath

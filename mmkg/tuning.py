@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mmkg.api import as_graph, train
+from mmkg.api.making import train
+from mmkg.api.model import as_graph
 from mmkg.extras import need
 from mmkg.options import Options
 from mmkg_datasets.errors import InputError

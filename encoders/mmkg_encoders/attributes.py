@@ -44,7 +44,7 @@ class Bins:
             looks_numeric = len(set(numbers)) > _MANY_NUMBERS and len(numbers) >= 0.95 * len(values)
             if numbers and (attribute in declared or looks_numeric):
                 deciles = np.quantile(numbers, np.arange(1, _BINS) / _BINS, method="higher")
-                edges[attribute] = sorted({float(edge) for edge in deciles if edge > min(numbers)})
+                edges[attribute] = _readable({float(edge) for edge in deciles if edge > min(numbers)})
         return cls(edges)
 
     def value(self, attribute: str, text: str) -> str | None:
@@ -56,6 +56,17 @@ class Bins:
         edges = self.edges[attribute]
         low, high = [-math.inf, *edges, math.inf][(place := bisect_right(edges, number)) : place + 2]
         return f"[{low:.15g}, {high:.15g})"
+
+
+def _readable(edges: set[float]) -> list[float]:
+    """Rounded, but so that none moves by over a quarter of the way to another."""
+    exact = sorted(edges)
+    gaps = np.diff([-math.inf, *exact, math.inf])
+    rooms = np.minimum(gaps[1:], gaps[:-1]) / 4 if len(exact) > 1 else [0] * len(exact)
+    choices = ([float(f"{edge:.{digits}g}") for digits in range(2, 18)] for edge in exact)
+    return [
+        next(x for x in own if abs(x - edge) <= room) for own, edge, room in zip(choices, exact, rooms, strict=True)
+    ]
 
 
 class AttributeEncoder(TypeEncoder):

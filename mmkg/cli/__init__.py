@@ -41,7 +41,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print it.")] = False,
 ) -> None:
-    """Knowledge graph embeddings that fuse triples with descriptions and pictures.
+    """Knowledge graph embeddings that fuse triples with descriptions, pictures, types, attributes and paths.
 
     Start with: mmkg train demo --out model
     """

@@ -31,8 +31,13 @@ def report(
     names = [path.resolve().name for path in models]
     names = names if len(set(names)) == len(names) else list(map(str, models))
     loaded = {name: mmkg.load(path, device=device) for name, path in zip(names, models, strict=True)}
-    result = mmkg.write_report(
-        loaded, read_graph(graph, files), out=out, scores=scores, title=Path(graph).resolve().name
+    result = loaded.pop(names[0]).report(
+        read_graph(graph, files),
+        out=out,
+        compare=loaded,
+        name=names[0],
+        title=Path(graph).resolve().name,
+        scores=scores,
     )
     show(result, json, lambda _: f"Wrote {out} ({result['bytes'] / 1e6:.1f} MB)")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from mmkg.paths.walks import Links, directed, in_threads, paths_of, reach, span
+from mmkg.paths.walks import Links, directed, in_threads, paths_of, reach, span, unpacked
 
 _EXAMPLES = 500  # triples of a step, whose paths are its candidates
 _CANDIDATES, _KEPT = 400, 150
@@ -30,6 +30,11 @@ class Rules(NamedTuple):
     @property
     def trust(self) -> np.ndarray:
         return (self.support / (self.pairs + _DOUBT)).astype(np.float32)
+
+    @property
+    def merit(self) -> np.ndarray:
+        """For a reader: of two rules that are about as good, the shorter says more."""
+        return self.trust * 0.9 ** (unpacked(self.paths) >= 0).sum(1)
 
     def are_sound(self, relations: int) -> bool:
         """The kernels trust them."""

@@ -3,13 +3,13 @@
   const colours = ["#3558d6", "#f08c00", "#0ca678", "#d6336c", "#7950f2", "#15aabf", "#a9803a", "#74b816", "#e8590c"];
   const grey = "#b4bac6";
   const config = { responsive: true, displayModeBar: false };
-  const axis = { automargin: true, gridcolor: "#eef0f4", zerolinecolor: "#e3e6ec", fixedrange: true };
+  const axis = { automargin: true, gridcolor: "#eef0f4", zerolinecolor: "#e3e6ec", fixedrange: true, ticklabelstandoff: 6 };
   const template = {
     layout: {
       colorway: colours,
       font: { family: "system-ui, sans-serif", size: 12, color: "#454d5e" },
       margin: { l: 10, r: 36, t: 10, b: 10 },
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", itemsizing: "constant" },
       xaxis: axis,
       yaxis: axis,
     },

@@ -12,7 +12,7 @@ from mmkg_datasets.errors import InputError
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-    from mmkg.api import Model
+    from mmkg.api.model import Model
 
 log = logging.getLogger("mmkg")
 

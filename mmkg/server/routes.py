@@ -17,7 +17,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from mmkg.api import Model
+from mmkg.api.model import Model
 from mmkg.server import bodies
 from mmkg.server.bodies import keywords
 from mmkg.text import records

@@ -19,6 +19,14 @@ _QUERIES = 12
 _USUAL = 0.3  # of the neighbours have a relation, for it to be expected of the entity
 
 
+def worth_showing(rows: pd.DataFrame) -> pd.DataFrame:
+    """The likeliest few predictions, and a symmetric fact only once."""
+    if "probability" in rows:
+        rows = rows[rows["probability"] >= 0.5].sort_values("probability", ascending=False)
+    facts = pd.Series([(r, *sorted(ends)) for r, *ends in rows[["relation", "head", "tail"]].to_numpy()], rows.index)
+    return rows[~facts.duplicated()][:10]
+
+
 class Browser:
     def __init__(self, model: Embeddings) -> None:
         self._model, self._lookup = model, Lookup(model)

@@ -44,7 +44,8 @@ def add(model: Embeddings, given: Newcomers) -> Embeddings:
     new = _embedded(model, given.side, links)
     if unusable := new.labels_of(~new.present):
         raise InputError(f"Cannot add {_unusable(unusable)}.")
-    new.album = Album.of(new.entities, given.side, new.views)
+    if not model.options.no_album:
+        new.album = Album.of(new.entities, given.side, new.views)
     grown = model.joined(new)
     ids = [(grown.entity_ids[head], grown.relation_ids[r], grown.entity_ids[tail]) for head, r, tail in links]
     train = model.triples["train"]

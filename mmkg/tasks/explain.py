@@ -41,9 +41,9 @@ class Explainer:
         rules = self._miner.mine((2 * relations).tolist())
         # Those that may make the list are counted again, over the whole graph.
         rules = rules.only(rules.support >= 0.8 * least_confidence * rules.pairs)
-        rules = self._miner.recounted(rules.only(np.argsort(-rules.trust, kind="stable")[: 5 * top + 200]))
+        rules = self._miner.recounted(rules.only(np.argsort(-rules.merit, kind="stable")[: 5 * top + 200]))
         rules = rules.only((rules.support >= least_confidence * rules.pairs) & (rules.support >= least_support))
-        rules = rules.only(np.argsort(-rules.trust, kind="stable")[:top])
+        rules = rules.only(np.argsort(-rules.merit, kind="stable")[:top])
         rows = []
         for step, path, support, pairs in zip(*(column.tolist() for column in rules), strict=True):
             steps = [one for one in unpacked(np.array(path)).tolist() if one >= 0]
@@ -72,7 +72,7 @@ class Explainer:
     def _mine(self, step: int) -> dict[int, tuple[float, int, int]]:
         own: Rules | None = self._model.rules
         rules = own.only(own.steps == step) if own else self._miner.mine([step])
-        counts = zip(rules.trust.tolist(), rules.support.tolist(), rules.pairs.tolist(), strict=True)
+        counts = zip(rules.merit.tolist(), rules.support.tolist(), rules.pairs.tolist(), strict=True)
         return dict(zip(rules.paths.tolist(), counts, strict=True))
 
     def _triples(self, entities: list[str], steps: list[int]) -> list[list[str]]:

@@ -72,7 +72,8 @@ def run(
             except Interrupted as stop:
                 stop.model = _unfinished(stop.model, out)
                 raise
-            model.album = Album.of(model.entities, graph.side, model.views)
+            if not options.no_album:
+                model.album = Album.of(model.entities, graph.side, model.views)
             if out:  # before it is measured
                 publish(model, out)
         summary = [_row(plain, STRUCTURE, session.valid) | {"view": "triples alone", "weight": None}] if plain else []

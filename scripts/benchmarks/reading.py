@@ -9,24 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
+from generate import generate
 
 from mmkg_datasets.graph import Graph
 
 NAMES = ["head", "relation", "tail"]
-
-
-def write(path: Path, triples: int) -> None:
-    """Long-tailed, with an entity for every ten triples."""
-    random, columns = np.random.default_rng(0), []
-    for prefix, count in (("/m/entity", triples // 10), ("/relation/", 500), ("/m/entity", triples // 10)):
-        numbers = pa.array((random.random(triples) ** 2 * count).astype(int)).cast(pa.string())
-        columns.append(pc.binary_join_element_wise(prefix, numbers, ""))
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-    pyarrow.csv.write_csv(pa.table(columns, names=NAMES), path, options)
 
 
 def arrow_alone(path: Path) -> None:
@@ -51,7 +40,8 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
     ):
-        pool.apply(write, (path := Path(scratch, "triples.tsv"), triples))
+        pool.apply(generate, (Path(scratch, "graph"), triples // 10))
+        path = Path(scratch, "graph", "train.tsv")
         runs = [{name: pool.apply(measured, (read, path)) for name, read in readers.items()} for _ in range(3)]
     for name in readers:
         seconds, peaks = zip(*(run[name] for run in runs), strict=True)

@@ -3,8 +3,7 @@
 import argparse
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from tools import Bench, Run, Tool, own_tools, peer_tools, peers_python
+from tools import Bench, Run, Tool, own_tools, peer_tools, peers_python, timed
 
 from mmkg.runtime import threads
 from mmkg.scoring.bilinear import ComplEx
@@ -70,30 +69,21 @@ def ranking(bench: Bench, pykeen: Tool) -> Iterator[dict[str, Any]]:
         yield {"ranking": f"mmkg, {name} at {scorer.dim}", "seconds": seconds, "result": outcome}
 
 
-def timed(work: Callable[[], object], repeats: int = 3) -> float:
-    """The median, after one call that compiles."""
-
-    def once() -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    return median([once() for _ in range(1 + repeats)][1:])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("graph", type=Path, help="a folder with train.tsv, valid.tsv and test.tsv")
     parser.add_argument("--mrr", type=float, nargs="*", default=[0.2, 0.245], help="targets; none to time only ranking")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--device", default="cpu", help="on any other, only PyKEEN runs beside mmkg, and nothing ranks")
     parser.add_argument("--fast-transx", type=Path, help="the path of its transE program")
     parser.add_argument("--peers", type=Path, help="the peers' environment; made if absent")
     given = parser.parse_args()
-    peers = peer_tools(peers_python(given.peers), given.fast_transx)
+    peers = peer_tools(peers_python(given.peers), given.fast_transx, given.device)
     with tempfile.TemporaryDirectory() as scratch, threads(given.threads):
         bench = Bench(given.graph, given.threads, Path(scratch))
-        print(table(list(race(bench, own_tools() + peers, given.mrr))), end="\n\n", flush=True)
-        print(table(list(ranking(bench, next(tool for tool in peers if tool.name.startswith("PyKEEN"))))))
+        print(table(list(race(bench, own_tools(given.device) + peers, given.mrr))), end="\n\n", flush=True)
+        if given.device == "cpu":
+            print(table(list(ranking(bench, next(tool for tool in peers if tool.name.startswith("PyKEEN"))))))
 
 
 if __name__ == "__main__":

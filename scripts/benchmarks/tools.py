@@ -3,8 +3,10 @@
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,13 @@ from mmkg.scoring.bilinear import ComplEx
 from mmkg.scoring.translation import TransE
 
 PEERS = Path(__file__).parent / "peers"
+MMKG = (sys.executable, "-m", "mmkg")
+_WATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6)
+"""
 
 
 @dataclass(frozen=True)
@@ -34,10 +43,31 @@ class Run(NamedTuple):
     mrr: float
 
 
-def own_tools() -> list[Tool]:
+def timed(work: Callable[[], object], repeats: int = 3) -> float:
+    """The median, after one call that compiles."""
+
+    def once() -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    return median([once() for _ in range(1 + repeats)][1:])
+
+
+def measured(command: Sequence[Any]) -> dict[str, float]:
+    """The wall time and the peak memory of a process. A small one starts it, as a child inherits the peak."""
+    done = subprocess.run([sys.executable, "-S", "-c", _WATCH, *map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return dict(zip(("seconds", "GB"), map(float, done.stdout.split()), strict=True))
+
+
+def own_tools(device: str) -> list[Tool]:
     # The small sizes suit a first rough model. They were chosen on valid.
-    train = (sys.executable, "-m", "mmkg", "train", "--views", "structure", "--device", "cpu")
+    train = (*MMKG, "train", "--views", "structure", "--device", device)
     small = (*train, "--dim", "64", "--negatives", "128", "--batch-size", "1024", "--relation-loss", "0")
+    if device != "cpu":  # a GPU waits for launches, not for products
+        small = (*train, "--dim", "256", "--batch-size", "16384", "--relation-loss", "0")
     lengths = (0.25, 0.4, 0.5, 0.6, 0.7, 0.85, 1, 1.25, 1.5, 2, 3, 5, 8)
     return [
         Tool("mmkg ComplEx", small, lengths, is_peer=False),
@@ -45,7 +75,9 @@ def own_tools() -> list[Tool]:
     ]
 
 
-def peer_tools(python: Path, fast_transx: Path | None) -> list[Tool]:
+def peer_tools(python: Path, fast_transx: Path | None, device: str) -> list[Tool]:
+    if device != "cpu":
+        return [Tool("PyKEEN TransE", (python, PEERS / "run_pykeen.py", "--device", device), (4, 6, 9, 12, 18))]
     tools = [
         Tool("BigGraph ComplEx", (python, PEERS / "run_biggraph.py"), (1, 2, 3, 4, 6, 9)),
         Tool("PyKEEN TransE", (python, PEERS / "run_pykeen.py"), (3, 4, 5, 6, 7, 9, 12, 18)),
@@ -57,7 +89,9 @@ def peer_tools(python: Path, fast_transx: Path | None) -> list[Tool]:
 
 
 def peers_python(folder: Path | None) -> Path:
-    """The peers' own environment, made on first use."""
+    """The peers' own environment, made on first use; or an interpreter that has them."""
+    if folder and folder.is_file():
+        return folder
     folder = folder.absolute() if folder else Path(__file__).parents[2] / ".venv-peers"
     python = folder / "bin" / "python"
     if not python.exists():
@@ -78,7 +112,7 @@ class Bench:
             result = np.load(out)
             return Run(float(result["seconds"]), wall, self.test_mrr(self.predictor(result)))
         model = mmkg.load(out, device="cpu")
-        return Run(model.record["seconds"], wall, model.evaluate(self.graph)["entity"]["mrr"])
+        return Run(model.record["seconds"], wall, model.evaluate(self.graph, only="entity")["entity"]["mrr"])
 
     def launch(self, tool: Tool, epochs: float, seed: int, *more: str) -> tuple[Path, float]:
         """Where the result is, and the wall time of the whole process."""

@@ -31,7 +31,8 @@ with gathered("cpu") as team:
         own = Rows([true[team.rank], false[team.rank]])
         torch.testing.assert_close(shared.gather(own), whole.learned[own.flat], atol=1e-4, rtol=0)
         shared.update(own, gradients[team.rank], 0.1)
-        whole.update(Rows([true, false]), torch.cat([gradients[:, :40].flatten(0, 1), gradients[:, 40:].flatten(0, 1)]), 0.1)
+        both = torch.cat([gradients[:, :40].flatten(0, 1), gradients[:, 40:].flatten(0, 1)])
+        whole.update(Rows([true, false]), both, 0.1)
     torch.testing.assert_close(shared.state, whole.state, atol=1e-4, rtol=1e-4)
     print("equal")
 """

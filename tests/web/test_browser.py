@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-import mmkg
 from mmkg.report.page import compare
 
 pytestmark = pytest.mark.xdist_group("web")
@@ -54,9 +53,9 @@ def page(browser):
 @pytest.fixture(scope="module")
 def report(shown_model, shown_graph, fit, tmp_path_factory):
     (typed := shown_model.add(descriptions={"fox": "a red creature"})).types(shown_graph)
-    models = {"<b>weak</b>": fit(shown_graph, views="structure", epochs=0.3), "fused": typed}
+    others = {"<b>weak</b>": fit(shown_graph, views="structure", epochs=0.3)}
     file = tmp_path_factory.mktemp("report") / "report.html"
-    return file.as_uri(), mmkg.write_report(dict(reversed(models.items())), shown_graph, out=file)
+    return file.as_uri(), typed.report(shown_graph, out=file, name="fused", compare=others)
 
 
 def fits(page):

@@ -56,7 +56,7 @@ function predictions(rows, label) {
   if (!rows.length) return soft("Nothing likely is missing.");
   return list("rows", rows.map((row) => {
     const relation = make("span", "relation", row.relation);
-    const words = row.head === label ? [relation, " → ", link(row.tail, row.tail_name)] : [link(row.head, row.head_name), " → ", relation];
+    const words = row.head === label ? [relation, " → ", link(row.tail, row.tail_name)] : [relation, " ← ", link(row.head, row.head_name)];
     const summary = make("summary", "row", make("span", {}, words, row.known && make("span", "soft", " (known)")),
       row.probability == null ? make("span", "rate", row.score.toFixed(2)) : rate(row.probability));
     return make("details", { open: row === rows.find((one) => one.evidence.paths.length) }, summary, evidence(row.evidence));
@@ -64,7 +64,7 @@ function predictions(rows, label) {
 }
 
 function facts({ entity, facts: rows, triples }) {
-  const groups = Map.groupBy(rows, (row) => (row.head === entity ? `${row.relation} →` : `← ${row.relation}`));
+  const groups = Map.groupBy(rows, (row) => (row.head === entity ? `${row.relation} →` : `${row.relation} ←`));
   const others = (own) => own.map((row, place) => [place && ", ", row.head === entity ? link(row.tail, row.tail_name) : link(row.head, row.head_name)]);
   return card(`Known facts${triples > rows.length ? ` (${rows.length} of ${triples.toLocaleString()})` : ""}`,
     make("dl", {}, [...groups].map(([title, own]) => make("div", {}, make("dt", {}, title), make("dd", {}, others(own))))));

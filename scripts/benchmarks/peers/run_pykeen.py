@@ -22,7 +22,7 @@ RANKING_BATCH_SIZE = 4
 RANKED_IN_ONE_CALL = 500
 
 
-def train(graph: Graph, dim: int, epochs: int, seed: int) -> tuple[TransE, float]:
+def train(graph: Graph, dim: int, epochs: int, seed: int, device: str) -> tuple[TransE, float]:
     """The trained model, and the time that its training loop took."""
     triples = CoreTriplesFactory.create(torch.from_numpy(graph.train), len(graph.entities), len(graph.relations))
     model = TransE(
@@ -32,7 +32,9 @@ def train(graph: Graph, dim: int, epochs: int, seed: int) -> tuple[TransE, float
         entity_constrainer=None,  # The default renormalises every entity after every step.
         loss=NSSALoss(margin=MARGIN, adversarial_temperature=1.0),
         random_seed=seed,
-    )
+    ).to(device)
+    model.score_hrt(torch.from_numpy(graph.train[:8]).to(device)).sum().backward()  # so that the device has started
+    model.zero_grad()
     loop = SLCWATrainingLoop(
         model=model,
         triples_factory=triples,
@@ -62,10 +64,11 @@ def rank_test_set(model: TransE, graph: Graph) -> dict[str, float]:
 def main() -> None:
     parser = argument_parser(__doc__, default_dim=100)
     parser.add_argument("--rank", action="store_true", help="also record ranking_seconds and test_mrr")
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     graph = read_graph(args.graph)
-    model, seconds = train(graph, args.dim, args.epochs, args.seed)
+    model, seconds = train(graph, args.dim, args.epochs, args.seed, args.device)
     weights = transe_l1_weights(
         model.entity_representations[0]().numpy(force=True), model.relation_representations[0]().numpy(force=True)
     )

@@ -1,9 +1,9 @@
-"""The Python interface: `train`, `load`, and the model that they return."""
+"""A trained model as users see it. Each method is a few lines over a task."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -15,13 +15,11 @@ import pandas as pd
 from mmkg.extras import need
 from mmkg.model import storage
 from mmkg.model.embeddings import ALL, Embeddings
-from mmkg.model.folder import Workshop
 from mmkg.model.sides import COLUMN
 from mmkg.options import Options
-from mmkg.plugins import Plugins
-from mmkg.runtime import find_device, threads
+from mmkg.runtime import threads
 from mmkg.tasks.attributes import predict_attribute
-from mmkg.tasks.browse import Browser
+from mmkg.tasks.browse import Browser, worth_showing
 from mmkg.tasks.check import check, own_triples
 from mmkg.tasks.embed import add, embed
 from mmkg.tasks.export import SearchSpace, Vectors, export, search_space
@@ -45,86 +43,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("mmkg")
 
 _LIKELIEST_ERRORS = 20
-_WORTH_SHOWING = 0.5
-
-
-def train(
-    graph: Graph | FilePath,
-    *,
-    out: FilePath | None = None,
-    config: FilePath | None = None,
-    start: "Model | FilePath | None" = None,
-    resume: bool = False,
-    callback: Callable[[dict[str, Any]], object] | None = None,
-    **options: Any,
-) -> "Model":
-    """Train on a graph and all its side information. The keywords are the options of `mmkg train`.
-
-    `out` is checked before training and written after it, with checkpoints on the way. `resume` insists on going on
-    from those, under the options of their run. `config` is a TOML file of options. `start` is a model of the graph
-    before it grew. `scorer` and the encoders may be classes of your own. Ctrl-C raises `Interrupted`, with a model.
-    `callback` is given each point of the learning curve: `stage`, `step`, `steps`, `seconds`, `loss` and `mrr`.
-    """
-    from mmkg.training.checkpoints import unfinished_options
-    from mmkg.training.run import run
-    from mmkg.training.stopping import Interrupted
-    from mmkg.training.team import gathered
-    from mmkg.training.warm import inherited
-
-    if resume and out is None:
-        raise InputError("resume needs out, the place of the unfinished run's model.")
-    plugins = Plugins([start._embeddings.scorer_kind] if isinstance(start, Model) else ())
-    options, earlier = plugins.named(options), None
-    if start is not None:
-        earlier = (
-            start._embeddings if isinstance(start, Model) else storage.load(Path(start), find_device("cpu"), plugins)
-        )
-    workshop, device = (
-        None if out is None else Workshop(Path(out)),
-        Options.chosen(options, config).get("device", "auto"),
-    )
-    with gathered(device) as team, workshop if workshop and team.leads else nullcontext():
-        defaults = inherited(earlier) if earlier else {}
-        defaults |= unfinished_options(workshop.checkpoint) if workshop and resume else {}
-        chosen = Options.gather(options, Path(config) if config else None, defaults)
-        try:
-            return Model(run(as_graph(graph), chosen, plugins, earlier, workshop, resume, callback, team))
-        except Interrupted as stop:
-            stop.model = Model(stop.model)
-            raise
-
-
-def load(folder: FilePath, *, device: str = "auto", plugins: Iterable[type] = ()) -> "Model":
-    """Open a saved model. A pretrained network is loaded only when new text or pictures arrive.
-
-    `plugins` are the classes of your own that it was trained with, unless an installed package offers them.
-    """
-    return Model(storage.load(Path(folder), find_device(device), Plugins(plugins)))
-
-
-def write_report(
-    models: "Model | Mapping[str, Model]",
-    graph: Graph | FilePath,
-    *,
-    out: FilePath,
-    scores: TableSource | None = None,
-    title: str = "Report",
-) -> dict[str, Any]:
-    """Write one HTML file about a model or, by name, about several. With `scores` or test sentences, it extracts."""
-    need("report")
-    from mmkg.report.page import write_report
-
-    check_file(Path(out), [".html", ".htm"])
-    named, graph = {"model": models} if isinstance(models, Model) else models, as_graph(graph)
-    if not named:
-        raise InputError("Give at least one model.")
-    extracts = scores is not None or {"train", "test"} <= graph.sentences.parts.keys()
-    extractions = {name: model.extract(graph, scores=scores) for name, model in named.items() if extracts}
-    measured = {name: result for name, result in extractions.items() if result["auc"]}
-    with threads():
-        return write_report(
-            {name: model._embeddings for name, model in named.items()}, graph, measured, title, Path(out)
-        )
 
 
 class Model:
@@ -375,8 +293,6 @@ class Model:
         rows = own._answerer(ALL, False).answer(
             queries, Limits(2, None, None, False), self._explainer_of(grown).explain
         )
-        if "probability" in rows:
-            rows = rows[rows["probability"] >= _WORTH_SHOWING].sort_values("probability", ascending=False)
         if not found["types"]:
             with suppress(InputError):  # the graph has no types, or none that tell entities apart
                 classifier = self.with_type_classifier()._embeddings.classifier
@@ -384,7 +300,7 @@ class Model:
                 likely_types = records(predict_types(own._embeddings, classifier, [label], 4))
         return found | {
             "neighbours": records(neighbours),
-            "predictions": records(rows[:10]),
+            "predictions": records(worth_showing(rows)),
             "likely_types": likely_types,
         }
 
@@ -431,9 +347,31 @@ class Model:
         write_facts(facts := self.predict(queries=queries, top=top, view=view), out)
         return {"out": str(out), "facts": len(facts)}
 
-    def report(self, graph: Graph | FilePath, *, out: FilePath, **more: Any) -> dict[str, Any]:
-        """`write_report`, for this model alone."""
-        return write_report(self, graph, out=out, **more)
+    def report(
+        self,
+        graph: Graph | FilePath,
+        *,
+        out: FilePath,
+        compare: "Mapping[str, Model] | None" = None,
+        name: str = "model",
+        title: str = "Report",
+        scores: TableSource | None = None,
+    ) -> dict[str, Any]:
+        """Write one HTML file about this model, and others to `compare` by name. With `scores` or sentences, it extracts."""
+        need("report")
+        from mmkg.report.page import write_report
+
+        check_file(Path(out), [".html", ".htm"])
+        if name in (compare or {}):
+            raise InputError(f"Two models are named {name!r}. Give this one another name.")
+        models, graph = {name: self, **(compare or {})}, as_graph(graph)
+        extracts = scores is not None or {"train", "test"} <= graph.sentences.parts.keys()
+        extractions = {name: model.extract(graph, scores=scores) for name, model in models.items() if extracts}
+        measured = {name: result for name, result in extractions.items() if result["auc"]}
+        with threads():
+            return write_report(
+                {key: one._embeddings for key, one in models.items()}, graph, measured, title, Path(out)
+            )
 
     def save(self, folder: FilePath) -> None:
         """Write a folder that `load` opens. It replaces an older model, and never anything else."""

@@ -1,0 +1,1 @@
+"""The Python interface: `train` and `load`, and the model that they return."""
