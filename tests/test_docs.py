@@ -48,13 +48,14 @@ def folder(tmp_path_factory):
         patch.setattr("mmkg.training.attributes._LEAST_STEPS", 1)
         patch.setattr(sys, "excepthook", sys.excepthook)  # Typer replaces it
         patch.chdir(folder)
-        mmkg.train(graph, out="model")
+        mmkg.train(graph, out="first")
         yield folder
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name != TESTED_APART], ids=lambda page: page.name)
 def test_the_examples_run(folder, page, monkeypatch):
     names = {}
+    shutil.copytree("first", "model", dirs_exist_ok=True)
     for language, block in re.findall(r"```(python|console)\n(.*?)```", page.read_text("utf-8"), re.S):
         if language == "python":
             exec(block, names)
@@ -68,7 +69,8 @@ def test_the_examples_run(folder, page, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / file if file else page).exists(), file
+        target = page.parent / file if file else page
+        assert target.exists(), file
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], anchor

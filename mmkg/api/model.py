@@ -357,7 +357,7 @@ class Model:
         title: str = "Report",
         scores: TableSource | None = None,
     ) -> dict[str, Any]:
-        """Write one HTML file about this model, and others to `compare` by name. With `scores` or sentences, it extracts."""
+        """One HTML file about this model, and others to `compare`. With `scores` or test sentences, it extracts."""
         need("report")
         from mmkg.report.page import write_report
 

@@ -50,7 +50,8 @@ class Rows:
 
     def shaped(self, vectors: Tensor) -> list[Tensor]:
         """The vectors of `flat` in the shapes of `parts`."""
-        pieces = vectors.split([part.numel() for part in self.parts])
+        sizes = [part.numel() for part in self.parts]
+        pieces = vectors.split(sizes) if len(sizes) > 1 else [vectors]  # a split's gradient is a copy
         return [piece.view(*part.shape, vectors.shape[1]) for piece, part in zip(pieces, self.parts, strict=True)]
 
 

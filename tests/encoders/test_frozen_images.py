@@ -76,6 +76,7 @@ def test_the_users_own_weights(paths, tmp_path, monkeypatch):
     with pytest.raises(EncoderError, match="weights of a resnet34"):
         FrozenImages.find("resnet34", file).features(paths, CPU)
     torch.save(nn.Linear(1, 1), file)
+    frozen_images._loaded.cache_clear()  # as in a new process
     with pytest.raises(EncoderError, match="have changed"):
         encoder.features(paths, CPU)
     with pytest.raises(EncoderError, match="Weights only load failed"):

@@ -63,7 +63,7 @@ def test_add_changes_no_old_vector(typed_model, tmp_path, device):
     [
         ({"descriptions": {"red1": "a creature", "new": "a creature"}}, "already has 1 entity of these: 'red1'"),
         ({"descriptions": {"ok": "a creature", "bad": "zzz"}}, "1 entity with no known word.*'bad'"),
-        ({"types": {"bad": "/unheard/of"}}, "no known word or type.*'bad'"),
+        ({"types": {"bad": "/unheard/of"}}, "no known word, type.*'bad'"),
         ({"links": [("x", "near", "y")]}, "no link to a known entity: 'x', 'y'"),
         ({"links": [("x", "naer", "red1")]}, "Did you mean 'near'"),
         ({"links": [("x", "near", "Twin")]}, "2 entities are named 'Twin'"),
