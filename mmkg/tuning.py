@@ -42,13 +42,15 @@ def tune(
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+    from mmkg.training.checkpoints import fingerprint
+
     check_file(out := Path(out).expanduser(), [".toml"], [config])
     if not budget > 0 or (trials is not None and trials < 1):
         raise InputError("The budget and the number of trials must be above zero.")
     fixed, graph, deadline = Options.chosen(options, config), as_graph(graph), time.monotonic() + budget
     if Options.gather(fixed).all:
         raise InputError("A search needs validation triples, and all holds none out.")
-    identity = {"graph": graph.fingerprint()} | {k: v for k, v in fixed.items() if k not in _FREE_TO_CHANGE}
+    identity = {"graph": fingerprint(graph, None)} | {k: v for k, v in fixed.items() if k not in _FREE_TO_CHANGE}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         study_name=json.dumps(identity, sort_keys=True),  # other data or options make another study in the same file

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mmkg_datasets.errors import counted, examples
-from mmkg_datasets.tables import as_table
+from mmkg_datasets.tables import as_table, with_plain_number
 
 COLUMNS = ["entity", "attribute", "value"]
 
@@ -27,13 +27,15 @@ def read_attributes(source: Any, kind: str, notices: list[str]) -> pd.DataFrame:
     frame = as_table(source, COLUMNS, kind, notices, may_be_empty=["value"]).to_pandas(ignore_metadata=True)
     if blank := int((frame["value"] == "").sum()):
         notices.append(f"{kind}: left out {counted(blank, 'row')} with no value.")
+    if kind == "numeric_attributes":
+        frame["value"] = frame["value"].map(with_plain_number).astype(frame["entity"].dtype)
     frame = frame[frame["value"] != ""].drop_duplicates().sort_values(COLUMNS, ignore_index=True)
     if kind == "numeric_attributes":
         is_number = np.isfinite(pd.to_numeric(frame["value"], errors="coerce").astype(float))
         if others := frame["value"][~is_number].tolist():
             notices.append(
                 f"{kind}: training leaves out {counted(len(others), 'value')} such as {examples(others)}. "
-                "Write a number as 1234.5, with no unit and no comma."
+                "Write a number as 1234.5, with no unit and no comma between thousands."
             )
     return frame
 

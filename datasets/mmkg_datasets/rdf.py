@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from mmkg_datasets.errors import InputError, counted, examples
@@ -55,6 +55,7 @@ _LINKS = (
     RDF + "_",
 )
 _NUMBER = re.compile(re.escape(XSD) + r"(decimal|double|float|\w*[iI]nt(eger)?|\w*[lL]ong|\w*[sS]hort|\w*[bB]yte)")
+LABEL_PREFIX = "urn:mmkg:"  # of a plain label that had to be written as an IRI
 _MADE_UP = re.compile("[0-9a-f]{24,32}")  # the parser's random names for anonymous nodes
 
 Rows = list[tuple[str, ...]]
@@ -115,6 +116,8 @@ def _statements(path: Path, scope: str) -> Iterator[tuple[str, str, str, Any]]:
             return f"_:{scope}" + (anonymous.setdefault(term.value, f"#{len(anonymous)}") if made_up else term.value)
         if isinstance(term, rdf.Triple):
             return f"<<({term})>>"
+        if not isinstance(term, rdf.Literal) and term.value.startswith(LABEL_PREFIX):
+            return unquote(term.value.removeprefix(LABEL_PREFIX))
         return term.value if isinstance(term, rdf.Literal) else term.value.removeprefix(folder)
 
     try:

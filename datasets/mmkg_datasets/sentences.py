@@ -16,7 +16,7 @@ from mmkg_datasets.dialects import find_dialect, rows
 from mmkg_datasets.errors import InputError, counted
 from mmkg_datasets.files import FRAMES, TextFile, read_frame, uncompressed
 from mmkg_datasets.headers import find_columns
-from mmkg_datasets.tables import TableSource, as_table, reading
+from mmkg_datasets.tables import TableSource, as_table, reading, with_plain_number
 
 SENTENCE_FILES = ("sentences_train", "sentences_valid", "sentences_test")
 COLUMNS = ("head", "relation", "tail", "head mention", "tail mention", "sentence")
@@ -78,7 +78,7 @@ class Sentences:
 
 def find_mention(mention: str, text: str) -> list[tuple[int, int]]:
     """Where it stands, as whole words if it ever does. Case is ignored, and an underscore is a space."""
-    mention, text = (one.replace("_", " ") for one in (mention, text))
+    mention, text = (re.sub(r"[^\S ]|_", " ", one) for one in (mention, text))
     if len(lower := text.lower()) == len(text):
         mention, text = mention.lower(), lower
     spans, start = [], text.find(mention) if mention else -1
@@ -102,12 +102,14 @@ def read_sentences(source: TableSource, entities: Collection[str], skipped: Skip
     return [Sentence._make([*row, line]) for row, line in sorted(found.items())]
 
 
-def read_scores(source: TableSource, skipped: Skipped) -> list[tuple[str, str, str, float, int]]:
+def read_scores(
+    source: TableSource, entities: Collection[str], skipped: Skipped
+) -> list[tuple[str, str, str, float, int]]:
     """Head, relation, tail, score and line."""
     found = []
     for line, (head, relation, tail, text) in _numbered(source, ("head", "relation", "tail", "score"), skipped):
         try:
-            score = float(text)
+            score = float(with_plain_number(text))
         except ValueError:
             score = math.nan
         if not (head and relation and tail):
@@ -115,7 +117,7 @@ def read_scores(source: TableSource, skipped: Skipped) -> list[tuple[str, str, s
         elif not math.isfinite(score):
             skipped.lines["a score that is not a number"].append(line)
         elif relation.lower() not in _NO_RELATION:
-            found.append((head, relation, tail, score, line))
+            found.append((_as_known(head, entities), relation, _as_known(tail, entities), score, line))
     return found
 
 

@@ -63,7 +63,8 @@ def split_graph(
     if not len(train):
         raise InputError("No triple is left to train on: all of them are also in valid or test.")
     if earlier is not None:
-        return _continued(_hold_pairs(Split(train, valid, test, notices), graph, seed), earlier)
+        split = _hold_pairs(_held_as_before(Split(train, valid, test, notices), earlier), graph, seed)
+        return _without_learned(split, earlier)
 
     random = np.random.default_rng(seed % 2**64)
     has_valid, has_test = len(valid) > 0, len(test) > 0
@@ -90,15 +91,22 @@ def typing_test_entities(graph: Graph, candidates: Iterable[str], seed: int) -> 
 def _hold_pairs(split: Split, graph: Graph, seed: int) -> Split:
     """Extraction is fitted and measured on pairs that the model must know nothing of, so their links leave train."""
     pairs, drawn = graph.sentences.pairs, []
-    if not pairs.get("valid") and pairs.get("train"):
-        share = min(SENTENCE_PAIR_SHARE, MOST_SENTENCE_PAIRS / len(pairs["train"]))
-        # A pair's lot follows from its labels, in either order, so a grown graph holds out the same ones.
-        pairs["valid"] = drawn = [pair for pair in pairs["train"] if lot(pair, seed) < share]
 
     def linking(part: str) -> np.ndarray:
         ends = positions([end for pair in pairs.get(part, ()) for end in pair], graph.entities).reshape(-1, 2)
         rows = np.insert(ends[(ends >= 0).all(1)], 1, 0, axis=1)
         return among(split.train * [1, 0, 1], np.concatenate([rows, rows[:, ::-1]]))
+
+    if not pairs.get("valid") and pairs.get("train"):
+        share = min(SENTENCE_PAIR_SHARE, MOST_SENTENCE_PAIRS / len(pairs["train"]))
+        # A pair's lot follows from its labels, in either order, so a grown graph holds out the same ones.
+        pairs["valid"] = [pair for pair in pairs["train"] if lot(pair, seed) < share]
+        # As with triples, every entity and relation keeps one, so a pair that holds its last stays in training.
+        leaving = split.train[gone := linking("valid") | linking("test")]
+        staying = split.train[~gone]
+        lost = ~np.isin(leaving[:, ::2], staying[:, ::2]).all(1) | ~np.isin(leaving[:, 1], staying[:, 1])
+        needed = {frozenset(graph.entities[end] for end in ends) for ends in leaving[lost, ::2].tolist()}
+        pairs["valid"] = drawn = [pair for pair in pairs["valid"] if frozenset(pair) not in needed]
 
     if not pairs:
         return split
@@ -115,11 +123,14 @@ def lot(pair: Pair, seed: int) -> float:
     return int.from_bytes(hashlib.blake2b(repr((seed, *sorted(pair))).encode(), digest_size=8).digest()) / 2**64
 
 
-def _continued(split: Split, earlier: Split) -> Split:
+def _held_as_before(split: Split, earlier: Split) -> Split:
     to_valid = among(split.train, earlier.valid) & (not len(split.valid))
     to_test = among(split.train, earlier.test) & (not len(split.test))
     held = [f"Held out what the earlier model did: {_amounts(to_valid, to_test)}."] * bool((to_valid | to_test).any())
-    split = _moved(split, to_valid, to_test, held)
+    return _moved(split, to_valid, to_test, held)
+
+
+def _without_learned(split: Split, earlier: Split) -> Split:
     valid, test = (among(part, earlier.train) for part in (split.valid, split.test))
     if seen := int(valid.sum() + test.sum()):
         split.notices.append(f"Moved to train {counted(seen, 'valid or test triple')} that the earlier model learned.")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -79,6 +80,15 @@ def as_table(
         source = source.to_pandas(types_mapper=pd.ArrowDtype)
     frame = source if isinstance(source, pd.DataFrame) else _as_frame(source, columns, what)
     return _from_frame(frame.reset_index(drop=True), columns, what, _IN_MEMORY, may_be_empty)
+
+
+def with_plain_number(cell: str) -> str:
+    """A typeset minus and a decimal comma as Python writes them. 1,250 could be either kind of comma, and stays."""
+    plain = cell.replace("−", "-")
+    is_decimal = re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", plain) and not re.fullmatch(
+        r"[+-]?[1-9]\d{0,2},\d{3}", plain
+    )
+    return plain.replace(",", ".") if is_decimal else plain
 
 
 def _from_frame(

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from mmkg_datasets.errors import InputError
+from mmkg_datasets.rdf import LABEL_PREFIX
+from mmkg_datasets.side import KINDS
 
 if TYPE_CHECKING:
     from mmkg_datasets.graph import Graph
@@ -37,12 +39,14 @@ def check_file(path: Path, suffixes: Sequence[str], inputs: Iterable[Any] = ()) 
     path = path.expanduser()
     if path.suffix.lower() not in suffixes or path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Expected a file in a folder that exists, ending in {' or '.join(suffixes)}; not {path}.")
+    if path.exists() and (path.parent / "model.json").exists() and path.suffix in (".json", ".safetensors"):
+        raise InputError(f"{path} is part of a model. Choose another name.")
     if any(isinstance(one, str | Path) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
         raise InputError(f"{path} is also an input. Choose another name.")
 
 
 def check_facts_file(path: Path, inputs: Iterable[Any], graph: str = "") -> None:
-    own = ("triples", "train", "valid", "test", "sentences_*")
+    own = ("triples", "train", "valid*", "test*", "sentences_*", "*attributes*", "*types", "typing_*", *KINDS)
     tables = [file for name in own for file in Path(graph).expanduser().glob(f"{name}.*")] if graph else []
     check_file(path, _FACT_FORMATS, [*inputs, graph, *tables])
 
@@ -78,7 +82,7 @@ def _write_delimited(rows: pd.DataFrame, path: Path, separator: str) -> None:
 
 def _term(label: str) -> str:
     """An IRI stays. Any other label becomes one."""
-    return f"<{label}>" if _IRI.fullmatch(label) else f"<urn:mmkg:{quote(label, safe='')}>"
+    return f"<{label}>" if _IRI.fullmatch(label) else f"<{LABEL_PREFIX}{quote(label, safe='')}>"
 
 
 def write_graph(graph: "Graph", folder: Path) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -332,11 +332,11 @@ class Model:
             return export(self._embeddings, out, format, view)
         if format is not None:
             raise InputError("With queries, the file's suffix alone gives the format.")
-        if out.suffix == ".npz":
+        if out.suffix.lower() == ".npz":
             check_file(out, [".npz"])
             space = self.search_space(queries, view=view)
-            with replacing(out) as new:
-                np.savez(new, **space._asdict())
+            with replacing(out) as new, new.open("wb") as file:
+                np.savez(file, **space._asdict())
             return {
                 "out": str(out),
                 "entities": len(space.labels),
@@ -366,8 +366,11 @@ class Model:
             raise InputError(f"Two models are named {name!r}. Give this one another name.")
         models, graph = {name: self, **(compare or {})}, as_graph(graph)
         extracts = scores is not None or {"train", "test"} <= graph.sentences.parts.keys()
-        extractions = {name: model.extract(graph, scores=scores) for name, model in models.items() if extracts}
-        measured = {name: result for name, result in extractions.items() if result["auc"]}
+        measured = {}
+        for key, model in models.items() if extracts else ():
+            with suppress(InputError) if scores is None else nullcontext():  # nobody asked for the sentences
+                if (result := model.extract(graph, scores=scores))["auc"]:
+                    measured[key] = result
         with threads():
             return write_report(
                 {key: one._embeddings for key, one in models.items()}, graph, measured, title, Path(out)

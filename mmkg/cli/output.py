@@ -114,15 +114,19 @@ def evaluation_text(result: dict[str, Any]) -> str:
     return "\n\n".join(_evaluation_sections(result))
 
 
-def _evaluation_sections(result: dict[str, Any]) -> Iterator[str]:
+def _accounts(result: dict[str, Any]) -> str:
     total = result["scored"] + result["unscored"]
     lines = [f"{total:,} {result['split']} triples, {result['candidates']:,} candidates, view {result['view']}"]
     for reason, count in result["unscored_reasons"].items():
         lines.append(f"{count:,} not scored, and counted as misses: {reason.replace('_', ' ')}")
     if result["excluded"]:
         lines.append(f"{result['excluded']:,} more are of relations that training excluded")
-    yield "\n".join(lines)
+    return "\n".join(lines)
 
+
+def _evaluation_sections(result: dict[str, Any]) -> Iterator[str]:
+    if "scored" in result:
+        yield _accounts(result)
     rows: list[tuple[str, Any]] = []
     for task in ("entity", "relation"):
         if ranked := result.get(task):

@@ -64,6 +64,9 @@ class Values:
         found = (self._ids.get((attribute, self.bins.value(attribute, text))) for attribute, text in row)
         return sorted({one for one in found if one is not None})
 
+    def has(self, label: str, attribute: str, text: str) -> bool:
+        return any(value in self.known.get(label, ()) for value in self.ids([(attribute, text)]))
+
     def matrix(self, labels: Iterable[str]) -> sparse.csr_array:
         """[label, value]: 1 for those that it has."""
         rows = [self.known.get(label, []) for label in labels]

@@ -198,7 +198,8 @@ class Embeddings:
     def path_clues(self, rules: "Rules") -> Source:
         from mmkg.model.paths import PathClues
 
-        return PathClues(self.links, rules, self.options.path_steps, self.plain_scorer, self.relation_vectors)
+        length, composes = self.options.path_steps, bool(self.options.path_loss)
+        return PathClues(self.links, rules, length, self.plain_scorer, self.relation_vectors, composes)
 
     @cached_property
     def _relation_rows(self) -> Tensor:

@@ -24,6 +24,7 @@ class PathClues:
     length: int
     scorer: Scorer
     relations: Tensor
+    composes: bool
 
     def __call__(self, triples: Tensor, side: Side | None) -> Clues:
         rows, parts = triples.cpu().numpy(), []
@@ -45,7 +46,7 @@ class PathClues:
     @cached_property
     def _evidence(self) -> Evidence:
         energies = np.zeros(len(self.rules.steps), np.float32)
-        if self.scorer.defines("compose") and len(energies):
+        if self.composes and len(energies):
             steps = torch.from_numpy(np.column_stack([self.rules.steps, unpacked(self.rules.paths)]))
             rows = step_rows(steps.to(self.relations.device), len(self.relations) // 2)
             parts = [path_energy(self.scorer, self.relations[part], part >= 0) for part in rows.split(1 << 14)]

@@ -3,17 +3,23 @@
 import pandas as pd
 import torch
 
+from mmkg.model.attributes import AttributeClassifier
 from mmkg.model.embeddings import Embeddings
 from mmkg.tasks.lookup import Lookup, check_top
 from mmkg_datasets.errors import InputError, unknown_label
 from mmkg_encoders.base import Ragged
 
 
+def fitted_classifier(model: Embeddings) -> AttributeClassifier:
+    if model.attribute_classifier is None:
+        raise InputError("The model knows no attributes. Train it on a graph that has an attributes table.")
+    return model.attribute_classifier
+
+
 def predict_attribute(model: Embeddings, entity: str, attribute: str, top: int, include_known: bool) -> pd.DataFrame:
     """From the entity's other views and its other attributes. The probabilities are those of one further value."""
     check_top(top)
-    if (classifier := model.attribute_classifier) is None:
-        raise InputError("The model knows no attributes. Train it on a graph that has an attributes table.")
+    classifier = fitted_classifier(model)
     if attribute not in (values := classifier.values).spans:
         raise unknown_label("attribute", attribute, values.spans)
     lookup, span = Lookup(model), values.spans[attribute]

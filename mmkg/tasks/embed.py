@@ -95,6 +95,12 @@ def _embedded(model: Embeddings, side: SideInformation, links: list[Link]) -> Em
         if untrained == given and not links:
             raise InputError(message)
         log.warning(message)
+    if fitted := model.attribute_classifier:
+        unused = sorted(
+            {f"{a}={v}" for row in side.attributes.values() for a, v in row if not fitted.values.ids([(a, v)])}
+        )
+        if unused:
+            log.warning(f"Training saw no such attribute value, or a number was due: {examples(unused)}.")
     for notice in side.notices:
         log.info(notice)
     known = set(model.labels_of(model.present))

@@ -1,5 +1,6 @@
 """Rank a graph's test triples, and account for every one of them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from mmkg.evaluation.metrics import measure, metrics
 from mmkg.evaluation.ranking import ENDS, Ranker
 from mmkg.model.embeddings import ALL, Embeddings
 from mmkg.model.sides import COLUMN, Side
+from mmkg.tasks.attributes import fitted_classifier
 from mmkg.tasks.embed import covering
 from mmkg.tasks.lookup import Lookup
 from mmkg_datasets.attributes import facts
@@ -43,6 +45,10 @@ def evaluate(
     if split not in ("valid", "test"):
         raise unknown_label("split", split, ("valid", "test"))
     model = covering(model, graph)
+    if only == "attribute":
+        if split != "test":
+            raise InputError("Attributes are measured on test alone: training ends by learning their valid values.")
+        return _attributes(model, graph) | {"split": split}
     translated = partial(
         renumbered,
         entities=positions(graph.entities, model.entities),
@@ -83,11 +89,9 @@ def evaluate(
             ranks = torch.stack([ranker.ranks(bare, side)[:, 1].where(scored, torch.inf) for side in sides])
             last = len(model.entities if task == "entity" else model.relations)
             result[task]["without_evidence"] = metrics(ranks.cpu().numpy(), last)
-    if only == "attribute" and not model.attribute_classifier:
-        raise InputError("The model knows no attributes. Train it on a graph that has an attributes table.")
-    if only in (None, "attribute") and model.attribute_classifier and split == "test":
-        held_out = facts(graph.attributes.get("attributes_test")) or model.attribute_classifier.values.test
-        result |= measure_attributes(model, held_out)
+    if only is None and model.attribute_classifier and split == "test":
+        with suppress(NothingToMeasure):
+            result |= _attributes(model, graph)
     if only in (None, "classification"):
         valid, given = (translated(getattr(graph, f"{part}_negatives")) for part in ("valid", split))
         calibration = model.calibration if view == ALL else calibrate(model, predictor, valid)
@@ -107,6 +111,17 @@ def evaluate(
         "unscored_reasons": reasons,
         "excluded": int(excluded.sum()),
     }
+
+
+def _attributes(model: Embeddings, graph: Graph) -> dict[str, Any]:
+    values = fitted_classifier(model).values
+    if not (asked := facts(graph.attributes.get("attributes_test")) or values.test):
+        raise NothingToMeasure("No attribute value was held out, so there is nothing to measure.")
+    if 2 * sum(values.has(*fact) for fact in asked) > len(asked):
+        raise NothingToMeasure(
+            "Most of these attribute values were trained on. Train with attributes_test, to hide them."
+        )
+    return measure_attributes(model, asked)
 
 
 def _account(obstacles: dict[str, Tensor]) -> tuple[Tensor, dict[str, int]]:

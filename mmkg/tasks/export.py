@@ -17,7 +17,7 @@ from mmkg.model.sides import Side
 from mmkg.scoring.compare import L1, L2, Dot
 from mmkg.tasks.predict import Answerer, Query
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
-from mmkg_datasets.writing import as_text_cell, replacing
+from mmkg_datasets.writing import as_text_cell, check_file, replacing
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
@@ -65,8 +65,8 @@ def export(model: Embeddings, out: Path, form: str | None, view: str) -> dict[st
         raise unknown_label("format", form, _WRITERS)
     if form in _FOLDERS and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists, so it is left alone. The format {form} needs a new folder.")
-    if form not in _FOLDERS and out.is_dir():
-        raise InputError(f"{out} is a folder, and the format {form} is one file.")
+    if form not in _FOLDERS:
+        check_file(out, [out.suffix.lower()])
     if not out.absolute().parent.is_dir():
         raise InputError(f"The folder {out.parent} does not exist.")
     vectors = Vectors.of(model, view)

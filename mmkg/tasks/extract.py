@@ -54,6 +54,8 @@ def extract(
     mentions = {end: end for side in ("head", "tail") for end in rows[side]} | given.mentions
     model = with_mentioned(covering(model, graph), mentions)
     fusion = Fusion(rows, graph_scores(model, rows))
+    if unknown := int(np.isnan(fusion.graph).sum()):
+        log.info(f"The model has no vector for an end of {unknown:,} of the {counted(len(rows), 'candidate')}.")
     pairs = list(zip(rows["head"], rows["tail"], strict=True))
     labels = valid | test
     truth = np.array([r in labels.get(pair, ()) for pair, r in zip(pairs, rows["relation"], strict=True)])
@@ -63,7 +65,8 @@ def extract(
     sizes = (len({pair for pair, own in zip(pairs, fit & kind, strict=True) if own}) for kind in (truth, ~truth))
     if min(sizes) < _LEAST_PAIRS:
         log.warning(
-            "Too few held-out pairs to fit the fusion, so the facts have a plain sum and no probability. "
+            "Too few held-out pairs to fit the fusion, so the facts have a plain sum and no probability, and the "
+            "least probability applies to the text's score, if that is one. "
             "Give sentences_valid, or scores for pairs of the model's valid triples too."
         )
     else:
@@ -71,7 +74,7 @@ def extract(
         result |= _measured(fusion, form, pairs, fit, truth, test or valid, bool(test), given.trained_entities)
     is_new = [r not in given.known.get(pair, ()) for pair, r in zip(pairs, rows["relation"], strict=True)]
     is_asked = [not given.wanted or pair in given.wanted for pair in pairs]
-    rows = rows[np.array(is_new) & is_asked & ~(rows["probability"] < least)]
+    rows = rows[np.array(is_new) & is_asked & ~(rows["probability"].fillna(rows["text_probability"]) < least)]
     shown = [*COLUMNS, "score", "probability", "given" if "given" in rows else "text", "graph", "sentence"]
     facts = rows.sort_values("score", ascending=False, kind="stable", ignore_index=True)[shown]
     skipped = {name: dict(one.lines) for name, one in given.skipped.items() if one.lines}
@@ -131,7 +134,7 @@ class _Given:
     def read_scores(self, source: TableSource) -> pd.DataFrame:
         """Of several scores for one fact, the highest."""
         skipped, rows = self.skipped["scores"], []
-        for head, relation, tail, score, line in read_scores(source, skipped):
+        for head, relation, tail, score, line in read_scores(source, self._model.entity_ids, skipped):
             if (own := self._lookup.relation_label(relation)) is None:
                 skipped.lines["a relation that the model lacks"].append(line)
             else:
@@ -144,7 +147,9 @@ class _Given:
         is_probability, examples = found["given"].between(0, 1).all(), self._first_sentences()
         text = logit(found["given"].clip(1e-6, 1 - 1e-6)) if is_probability else found["given"]
         return found.assign(
-            text=text, sentence=[examples.get(pair) for pair in zip(found["head"], found["tail"], strict=True)]
+            text=text,
+            text_probability=found["given"] if is_probability else np.nan,
+            sentence=[examples.get(pair) for pair in zip(found["head"], found["tail"], strict=True)],
         )
 
     def held_out(self, scored: pd.DataFrame | None) -> tuple[Truth, Truth]:
@@ -182,7 +187,8 @@ class _Given:
         asked = [one for part, own in self._parts.items() if part != "train" for one in own]
         asked += [one for one in self._parts["train"] if not asked or (one.head, one.tail) in held]
         log.info(f"Training the text model on {counted(len(train), 'sentence')}")
-        return text_scores(train, asked, text_encoder, self._model.options, self._model.device)
+        rows = text_scores(train, asked, text_encoder, self._model.options, self._model.device)
+        return rows.assign(text_probability=np.exp(rows["text_mean"]))
 
     def _is_trained(self, pair: Pair) -> bool:
         return pair in self._trained or pair[::-1] in self._trained

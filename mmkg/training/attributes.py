@@ -30,7 +30,7 @@ log = logging.getLogger("mmkg")
 _MOST_VALUES, _MOST_VALUES_EACH = 10_000, 1000
 _GROUP_SIZE = 32
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS, _BATCH, _RATE = 4, 150, 2000, 1024, 0.3
-_RANK, _AFFINITY_PENALTY = 8, 0.3
+_RANK, _AFFINITY_PENALTY, _BALANCE_PENALTY, _SHARED_PENALTY = 8, 3.0, 1.0, 0.002
 
 
 class Attributes:
@@ -47,7 +47,7 @@ class Attributes:
         hidden = set(parts["test"])
         for fact, lot in zip(rows, lots.tolist(), strict=True):
             part = "valid" if lot < share else "test" if lot > 1 - share and not given else "train"
-            if part == "test" and learned and set(learned.ids([fact[1:]])).intersection(learned.known.get(fact[0], ())):
+            if part == "test" and learned and learned.has(*fact):
                 part = "train"
             parts[part] += [fact] * (fact not in hidden)
         self.shown, self.valid = by_entity(parts["train"]), parts["valid"]
@@ -152,7 +152,10 @@ def _correlated(plain: AttributeClassifier, asked: list[Question], dice: Dice) -
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        fitted, total = replace(plain, affinities=own + shared / 4), _AFFINITY_PENALTY * own.square().sum() * 10
+        fitted, total = replace(plain, affinities=own + shared / 4), _AFFINITY_PENALTY * own.square().sum()
+        total = (
+            total + _BALANCE_PENALTY * shared[0].square() + _SHARED_PENALTY * shared.square().sum()
+        )  # a few values must not switch the vectors off
         for one in asked:
             if one.attribute not in shares:
                 shares[one.attribute] = plain.shares_of(one.attribute)

@@ -21,7 +21,7 @@ def write_table(path: Path, *columns: pa.Array) -> None:
 
 
 def generate(folder: Path, entities: int) -> None:
-    """Entity i is in cluster i mod 1,000, and a relation takes each cluster to one other."""
+    """Entity i is in cluster i mod 1,000, and a relation stays in it, or leads to one of the ten beside it."""
     random, count = np.random.default_rng(0), 10 * entities + 2 * HELD_OUT
 
     def long_tailed(limit: int) -> np.ndarray:
@@ -29,7 +29,7 @@ def generate(folder: Path, entities: int) -> None:
 
     heads, relations = long_tailed(entities), long_tailed(RELATIONS)
     heads[:entities] = np.arange(entities)
-    targets = (heads + random.integers(CLUSTERS, size=RELATIONS)[relations]) % CLUSTERS
+    targets = np.where(relations % 2, heads // 10 * 10 + relations // 10, heads) % CLUSTERS
     tails = long_tailed(entities // CLUSTERS) * CLUSTERS + targets
     folder.mkdir(parents=True)
     parts = {"train": slice(-2 * HELD_OUT), "valid": slice(-2 * HELD_OUT, -HELD_OUT), "test": slice(-HELD_OUT, None)}

@@ -55,7 +55,8 @@ def commands(graph: str, model: Path, scratch: Path, skipped: list[str]) -> Iter
     yield {"command": "import torch", **measured([sys.executable, "-c", "import torch"])}
     for name, line in lines.items():
         if name not in skipped:
-            yield {"command": name, **measured([*MMKG, *line])}
+            print(row := {"command": name, **measured([*MMKG, *line])}, file=sys.stderr)
+            yield row
     if (report := scratch / "report.html").exists():
         print(f"The report has {report.stat().st_size / 1e6:.1f} MB.")
 

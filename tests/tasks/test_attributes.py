@@ -103,8 +103,9 @@ def test_mistakes_are_named(model, triples, tables):
         model.predict("red1", attribute="wieght")
     with pytest.raises(mmkg.InputError, match="is an attribute"):
         model.predict("red1", "hue")
-    graph = mmkg.Graph(triples, numeric_attributes=[("red1", "weight", "1,5"), ("red2", "weight", "2")])
-    assert any("'1,5'" in notice for notice in graph.notices)
+    graph = mmkg.Graph(triples, numeric_attributes=[("red1", "weight", "1,500"), ("red2", "weight", "−2,5")])
+    assert graph.side.attributes["red2"] == [("weight", "-2.5")]
+    assert any("'1,500'" in notice for notice in graph.notices)
 
 
 def test_inspect_points_out_relations_that_behave_like_attributes(triples):

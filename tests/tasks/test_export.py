@@ -1,7 +1,6 @@
 """Each export is read back by the tool that it is for."""
 
 import pickle
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -68,7 +67,7 @@ def test_predicted_facts_read_back(awkward, tmp_path, suffix):
     queries = [(label, "next to", "?") for label in AWKWARD]
     awkward.export(file := tmp_path / f"facts.{suffix}", queries=queries, top=4)
     graph, wanted = mmkg.Graph.read(file), awkward.predict(queries=queries, top=4)[["head", "relation", "tail"]]
-    found = graph.labelled(graph.train).map(lambda label: unquote(label.removeprefix("urn:mmkg:")))
+    found = graph.labelled(graph.train)
     assert set(found.itertuples(index=False)) == set(wanted.itertuples(index=False))
     assert not any(f"{start}=1" in "\n" + file.read_text("utf-8") for start in '\n\t,"')
 

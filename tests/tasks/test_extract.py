@@ -49,6 +49,17 @@ def test_training_hides_the_pairs_that_the_fusion_is_fitted_on(model):
     assert not hidden & {frozenset((h, t)) for h, _, t in model.triples().itertuples(index=False)}
 
 
+def test_a_warm_start_learns_nothing_that_was_held_out(model, graph):
+    trained = set(mmkg.train(graph, start=model).triples().itertuples(index=False))
+    assert trained == set(model.triples().itertuples(index=False))
+
+
+def test_holding_pairs_out_leaves_every_entity_a_triple(fit, triples):
+    leaves = [(f"leaf{i}", "near", "red1") for i in range(40)]
+    graph = mmkg.Graph(triples + leaves, sentences_train=[(h, r, t, h, t, f"{h} by {t}") for h, r, t in leaves])
+    assert fit(graph, epochs=1).entities == graph.entities
+
+
 def test_the_graph_adds_to_the_text(result):
     auc = result["auc"]
     assert auc["fused"] > 1.15 * max(auc["text"], auc["control"])
@@ -106,7 +117,7 @@ def test_own_scores_need_no_sentences(fit, triples, tmp_path):
         "too few or too many cells": [4],
     }
     few = model.extract(plain, scores=[("red1", "feeds", "red2", 0.2), ("red1", "feeds", "Nobody", 0.9)])
-    assert (few["auc"], len(few["facts"])) == (None, 2)
+    assert (few["auc"], few["facts"]["tail"].tolist()) == (None, ["Nobody"])
 
 
 def test_the_curve_agrees_with_scikit_learn():
