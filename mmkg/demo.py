@@ -25,7 +25,7 @@ def with_defaults(options: dict[str, Any]) -> dict[str, Any]:
     return options | {name: value for name, value in defaults.items() if options[name] is None}
 
 
-def showcase(model: "Model", graph: Graph) -> str:
+def showcase(model: Model, graph: Graph) -> str:
     """Predictions for a country that training saw, and for one that it did not, beside the truth."""
     train, test = model.triples("train"), model.triples("test")
     seen = set(train["head"]) | set(train["tail"])

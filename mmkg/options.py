@@ -5,8 +5,7 @@ import os
 import tomllib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Self, Union, get_args, get_origin
 
 from mmkg_datasets.errors import InputError, unknown_label
 
@@ -101,7 +100,7 @@ class Options:
     @classmethod
     def gather(
         cls, given: dict[str, Any], config: str | Path | None = None, inherited: dict[str, Any] | None = None
-    ) -> "Options":
+    ) -> Self:
         """What is given wins over the TOML file, that over the recipe, and that over what is inherited."""
         chosen = cls.chosen(given, config)
         if (recipe := chosen.get("recipe")) and recipe not in RECIPES:
@@ -111,7 +110,7 @@ class Options:
         return options
 
     @classmethod
-    def chosen(cls, given: dict[str, Any], config: "str | os.PathLike[str] | None") -> dict[str, Any]:
+    def chosen(cls, given: dict[str, Any], config: str | os.PathLike[str] | None) -> dict[str, Any]:
         """Only what is given or in the file, checked."""
         chosen = (_read_toml(Path(config)) if config else {}) | {k: v for k, v in given.items() if v is not None}
         known = {one.name: one for one in fields(cls)}
@@ -128,7 +127,7 @@ class Options:
     def learns_types(self) -> bool:
         return "types" in self.views or self.type_projection != "none" or self.soft_type_constraint > 0
 
-    def filled(self, **defaults: Any) -> "Options":
+    def filled(self, **defaults: Any) -> Self:
         """A copy with `defaults` wherever the choice was left open."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) == getattr(Options, k)})
 
@@ -163,7 +162,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _checked(name: str, value: Any, kind: Any, limits: Any) -> Any:
     """The value as its field's type. A list may come as one string with commas, except where labels may hold them."""
-    if get_origin(kind) in (Union, UnionType):
+    if get_origin(kind) is Union:
         kind = get_args(kind)[0]
     if get_origin(kind) is tuple:
         if isinstance(value, str):
@@ -181,7 +180,7 @@ def _checked(name: str, value: Any, kind: Any, limits: Any) -> Any:
         number = kind(value)
         if number == float(value) and math.isfinite(number) and limits["least"] <= number <= limits["most"]:
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     if kind is bool:
         raise InputError(f"{name} must be true or false, not {value!r}.")

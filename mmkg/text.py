@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def records(rows: "pd.DataFrame") -> list[dict[str, Any]]:
+def records(rows: pd.DataFrame) -> list[dict[str, Any]]:
     """For JSON, which has no NaN."""
     names, columns = list(rows.columns), (column.tolist() for _, column in rows.items())
     return [

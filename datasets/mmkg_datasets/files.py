@@ -71,7 +71,7 @@ def _json_lines(file: TextFile) -> pd.DataFrame:
         if line.strip():
             try:  # numbers stay as they were written
                 record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if not isinstance(record, dict | list):
                 raise InputError(f"{file}, line {number}: expected one JSON object or array, not {examples([line])}.")

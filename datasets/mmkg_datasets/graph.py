@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,6 @@ COLUMNS = ("head", "relation", "tail")
 TASK_FILES = ("valid_negatives", "test_negatives", "typing_train", "typing_test", "relation_types")
 ATTRIBUTE_FILES = ("attributes", "attributes_test", "numeric_attributes")
 LEAST_MATCH = 0.05  # a side file that matches less than this share was written for other labels
-
-Value = TypeVar("Value")
 
 
 class Graph:
@@ -105,7 +103,7 @@ class Graph:
         self.sentences = Sentences(sentences_train, sentences_valid, sentences_test, self.entities, self.notices)
 
     @classmethod
-    def read(cls, path: FilePath, *, language: str | None = None, **given: Any) -> "Graph":
+    def read(cls, path: FilePath, *, language: str | None = None, **given: Any) -> Graph:
         """Read a folder, one table of triples, or RDF with its texts in `language`. Keywords replace what is there."""
         notices: list[str] = []
         wanted = dict.fromkeys(("valid", "test", *KINDS, *TASK_FILES, *ATTRIBUTE_FILES, *SENTENCE_FILES)) | given
@@ -171,7 +169,7 @@ class Graph:
                 "order of the columns: --columns head,tail,relation or --columns head,relation,tail."
             )
 
-    def _matched(self, kind: str, values: dict[str, Value], noun: str = "entity") -> dict[str, Value]:
+    def _matched[Value](self, kind: str, values: dict[str, Value], noun: str = "entity") -> dict[str, Value]:
         """Keep what is about this graph's entities (or relations), and report the rest."""
         own = self.entities if noun == "entity" else self.relations
         known: Collection[str] = set(own) if values else ()

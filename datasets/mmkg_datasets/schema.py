@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,7 @@ from mmkg_datasets.hierarchy import Membership, type_path
 from mmkg_datasets.tables import TableSource, as_table
 from mmkg_datasets.triples import distinct
 
-Schema: TypeAlias = dict[str, Sequence[list[str]]]
+type Schema = dict[str, Sequence[list[str]]]
 """By relation, the types of its heads and of its tails. Any one of them will do, and an empty list allows all."""
 UNCONSTRAINED: Sequence[list[str]] = ([], [])
 

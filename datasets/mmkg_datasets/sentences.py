@@ -204,5 +204,5 @@ def _opennre(file: TextFile, skipped: Skipped) -> Numbered:
                     record["token"]
                 )
                 yield line, (head, str(record.get("relation") or ""), tail, *names, str(sentence))
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except ValueError, LookupError, TypeError, AttributeError, RecursionError:
                 skipped.lines["no JSON object of h, t and text or token"].append(line)

@@ -7,7 +7,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ ATTRIBUTE_KINDS = ("attributes", "numeric_attributes")
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".ppm", ".pgm"}
 _MAPPED_BYTES = 1 << 26
 
-SideSource: TypeAlias = FilePath | Mapping[Any, Any] | pd.Series | pd.DataFrame | tuple[Any, Any] | None
+type SideSource = FilePath | Mapping[Any, Any] | pd.Series | pd.DataFrame | tuple[Any, Any] | None
 
 
 class SideInformation:
@@ -55,7 +55,7 @@ class SideInformation:
         """The entities about which anything is known."""
         return sorted({label for kind in (*KINDS, "attributes") for label in getattr(self, kind)})
 
-    def only(self, labels: Iterable[str]) -> "SideInformation":
+    def only(self, labels: Iterable[str]) -> SideInformation:
         """A copy that holds nothing about other entities."""
         kept, side = set(labels), copy.copy(self)
         side.notices = list(self.notices)
@@ -161,7 +161,7 @@ def _features(source: SideSource) -> dict[str, np.ndarray]:
     try:
         with np.errstate(over="ignore"):  # too large for float32 is reported below, as not finite
             matrix = np.asarray(vectors) if isinstance(vectors, np.memmap) else np.array(vectors, dtype=np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{what}: the vectors must hold only numbers, and all have the same length.") from None
     if not labels and not matrix.size:
         return {}
@@ -198,7 +198,7 @@ def _labels_and_vectors(source: Any) -> tuple[Any, Any]:
                 return arrays["labels"].ravel().tolist(), _vectors_in(arrays, Path(source).expanduser())
         except OSError as error:
             raise InputError(f"{source}: {error.strerror or error}.") from None
-        except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+        except KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile:
             raise InputError(
                 f"{source}: expected the arrays `labels` (strings, not Python objects) and `vectors`. "
                 "Write it with numpy.savez(path, labels=numpy.array(labels, dtype=str), vectors=vectors)."

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from mmkg_datasets.files import FRAMES, OTHER_FORMATS, RDF_SUFFIXES, TextFile, r
 from mmkg_datasets.headers import find_columns
 
 FilePath = str | os.PathLike[str]
-TableSource: TypeAlias = FilePath | pd.DataFrame | Iterable[Sequence[Any]]
+type TableSource = FilePath | pd.DataFrame | Iterable[Sequence[Any]]
 
 _HAS_HEADER = {"header": ""}
 _IN_MEMORY = "row {} (counting from 0)"
@@ -137,7 +137,7 @@ def _first_gap(table: pa.Table, may_be_empty: Sequence[str]) -> tuple[int, str] 
 
 
 def _without_rows(table: pa.Table, cells: Sequence[str]) -> pa.Table:
-    same = reduce(pc.and_, map(pc.equal, table.columns, cells))
+    same = reduce(pc.and_, map(pc.equal, table.columns, cells, strict=True))
     return table.filter(pc.invert(same)) if pc.any(same).as_py() else table
 
 

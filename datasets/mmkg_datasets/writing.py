@@ -85,7 +85,7 @@ def _term(label: str) -> str:
     return f"<{label}>" if _IRI.fullmatch(label) else f"<{LABEL_PREFIX}{quote(label, safe='')}>"
 
 
-def write_graph(graph: "Graph", folder: Path) -> None:
+def write_graph(graph: Graph, folder: Path) -> None:
     """Beside the target, and then renamed into place."""
     target = folder.expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -100,7 +100,7 @@ def write_graph(graph: "Graph", folder: Path) -> None:
             np.savez(new / "features.npz", labels=list(features), vectors=list(features.values()))
 
 
-def _tables(graph: "Graph", folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+def _tables(graph: Graph, folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     for part in ("train", "valid", "test", "valid_negatives", "test_negatives"):
         is_alone = part == "train" and not len(graph.valid) + len(graph.test)
         yield "triples" if is_alone else part, graph.labelled(getattr(graph, part))

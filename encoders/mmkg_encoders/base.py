@@ -37,12 +37,12 @@ class Ragged:
         """For each value, the position of its item."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.values))
 
-    def take(self, items: Tensor) -> "Ragged":
+    def take(self, items: Tensor) -> Ragged:
         lengths = self.lengths[items]
         shifts = (self.starts[items] - (lengths.cumsum(0) - lengths)).repeat_interleave(lengths)
         return Ragged(self.values.index_select(0, shifts + torch.arange(len(shifts), device=shifts.device)), lengths)
 
-    def to(self, device: torch.device) -> "Ragged":
+    def to(self, device: torch.device) -> Ragged:
         return Ragged(self.values.to(device), self.lengths.to(device))
 
 

@@ -15,7 +15,7 @@ MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "ICO", "JPEG2000", "AVIF")
 
 
-def read_picture(path: Path, side: int | None = None, most: int | None = None) -> "Image.Image":
+def read_picture(path: Path, side: int | None = None, most: int | None = None) -> Image.Image:
     """The upright RGB picture on white; with `side`, all of it scaled to fit a white square of that size.
 
     Raises an EncoderError that names the file if it is damaged, no picture, or larger than MAX_PIXELS
@@ -36,7 +36,7 @@ def read_picture(path: Path, side: int | None = None, most: int | None = None) -
     return _fit_square(picture, side) if side else picture
 
 
-def _eight_bits(picture: "Image.Image") -> "Image.Image":
+def _eight_bits(picture: Image.Image) -> Image.Image:
     """Scale 16-bit grey, which Pillow's own conversion would clip to white."""
     from PIL import Image
 
@@ -49,7 +49,7 @@ def _eight_bits(picture: "Image.Image") -> "Image.Image":
     return Image.fromarray(grey)
 
 
-def _on_white(picture: "Image.Image") -> "Image.Image":
+def _on_white(picture: Image.Image) -> Image.Image:
     from PIL import Image
 
     if not picture.has_transparency_data:
@@ -60,7 +60,7 @@ def _on_white(picture: "Image.Image") -> "Image.Image":
     return page
 
 
-def _fit_square(picture: "Image.Image", side: int) -> "Image.Image":
+def _fit_square(picture: Image.Image, side: int) -> Image.Image:
     from PIL import Image
 
     width, height = (max(1, round(length * side / max(picture.size))) for length in picture.size)

@@ -3,7 +3,10 @@
 import json
 import logging
 import re
+import shlex
+import sys
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,12 @@ MIN_EPOCHS, MAX_EPOCHS = 2, 30
 LONGEST_SENTENCE = 10_000  # gensim ignores the words after these
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 LEAST_COVERAGE = 0.05
+GENSIM_ADVICE = f"In a clone of mmkg, run: scripts/install_gensim {shlex.quote(sys.executable)}"
+
+
+def need_gensim(purpose: str) -> None:
+    if not find_spec("gensim"):
+        raise EncoderError(f"{purpose} needs gensim. {GENSIM_ADVICE}")
 
 
 def word_vectors(
@@ -31,10 +40,14 @@ def word_vectors(
     """float32 [word, width]. The width is `dim`, or with a word2vec, GloVe or fastText `file`, the file's own."""
     if not words:
         return np.zeros((0, dim), np.float32)
-    if file is None:
+    if file is None and not find_spec("gensim"):
+        log.warning(f"The word vectors start at random. word2vec would do better, but it needs gensim. {GENSIM_ADVICE}")
+        vectors = np.full((len(words), dim), np.nan, np.float32)
+    elif file is None:
         source = {"documents": text_hash(json.dumps(list(documents))), "dim": dim, "seed": seed, **WORD2VEC}
         vectors = _remembered(source, words, lambda: _train(documents, words, dim, seed))
     else:
+        need_gensim("Reading word vectors")
         vectors = _read(file.expanduser().absolute(), words)
     lacking = np.isnan(vectors[:, 0])
     scale = 0.1 * (0 if lacking.all() else vectors[~lacking].std()) or 0.01
@@ -82,7 +95,7 @@ def _read(file: Path, words: Sequence[str]) -> np.ndarray:
     lacking = np.isnan(vectors[:, 0])
     coverage = f"{file} has vectors for {(~lacking).sum():,} of the {len(words):,} words"
     if 1 - lacking.mean() < LEAST_COVERAGE:
-        raise EncoderError(f"{coverage}: it lacks even {words[lacking.argmax()]!r}. Is it for another language?")
+        raise EncoderError(f"{coverage}: it lacks even {words[int(lacking.argmax())]!r}. Is it for another language?")
     log.info(coverage)
     return vectors
 

@@ -64,7 +64,7 @@ class Model:
     def __reduce__(self) -> tuple[type, tuple[Embeddings]]:
         return Model, (replace(self._embeddings),)  # without what is cached
 
-    def __sklearn_clone__(self) -> "Model":
+    def __sklearn_clone__(self) -> Model:
         return self  # fitting a pipeline changes no model
 
     def __len__(self) -> int:
@@ -246,7 +246,7 @@ class Model:
         blend = new.view(view)
         return pd.DataFrame(blend.vectors[blend.has].cpu().numpy(), pd.Index(new.labels_of(blend.has), name="entity"))
 
-    def add(self, folder: FilePath | None = None, **given: Unpack[NewData]) -> "Model":
+    def add(self, folder: FilePath | None = None, **given: Unpack[NewData]) -> Model:
         """A model that has the new entities too, as queries and as candidates. No old vector changes."""
         return Model(add(self._embeddings, Newcomers.read(folder, **given)))
 
@@ -273,7 +273,7 @@ class Model:
             raise InputError("Give an entity, or describe a new one.")
         return predict_types(grown or self._embeddings, classifier, labels, top)
 
-    def with_type_classifier(self) -> "Model":
+    def with_type_classifier(self) -> Model:
         """Itself if `types` has been run. Or else its like, with a classifier fitted on the types that it holds."""
         return self if self._embeddings.classifier else self._self_taught
 
@@ -309,7 +309,7 @@ class Model:
         number = int(self._lookup.entities([entity], self._embeddings.present, ALL))
         return [picture.jpeg for picture in self._embeddings.album.pictures(number)]
 
-    def keyed_vectors(self, *, view: str = ALL) -> "KeyedVectors":
+    def keyed_vectors(self, *, view: str = ALL) -> KeyedVectors:
         """gensim's object, with the labels as they are."""
         return Vectors.of(self._embeddings, view).keyed()
 
@@ -352,7 +352,7 @@ class Model:
         graph: Graph | FilePath,
         *,
         out: FilePath,
-        compare: "Mapping[str, Model] | None" = None,
+        compare: Mapping[str, Model] | None = None,
         name: str = "model",
         title: str = "Report",
         scores: TableSource | None = None,
@@ -381,16 +381,16 @@ class Model:
         storage.save(self._embeddings, Path(folder))
 
     @cached_property
-    def _self_taught(self) -> "Model":
+    def _self_taught(self) -> Model:
         return Model(replace(self._embeddings, classifier=own_classifier(self._embeddings)))
 
     @cached_property
-    def _explainer(self) -> "Explainer":
+    def _explainer(self) -> Explainer:
         from mmkg.tasks.explain import Explainer
 
         return Explainer(self._embeddings)
 
-    def _explainer_of(self, grown: Embeddings | None) -> "Explainer":
+    def _explainer_of(self, grown: Embeddings | None) -> Explainer:
         return self._explainer.of_grown(grown) if grown else self._explainer
 
     def __repr__(self) -> str:

@@ -47,7 +47,7 @@ def is_demo(graph: str) -> bool:
     return graph == "demo" and (not Path(graph).exists() or Path(graph, "model.json").exists())
 
 
-def read_graph(graph: str, files: dict[str, Any], quietly: bool = False) -> "mmkg.Graph":
+def read_graph(graph: str, files: dict[str, Any], quietly: bool = False) -> mmkg.Graph:
     read = mmkg.demo_graph(**files) if is_demo(graph) else mmkg.Graph.read(graph, **files)
     for line in () if quietly else read.summary:
         log.info(line)

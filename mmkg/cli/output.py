@@ -19,7 +19,7 @@ def show(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
     print(json.dumps(result, indent=2) if as_json else as_text(result))
 
 
-def show_rows(rows: "pd.DataFrame", as_json: bool) -> None:
+def show_rows(rows: pd.DataFrame, as_json: bool) -> None:
     show(records(rows), as_json, _explained if "evidence" in rows and len(rows) else table)
 
 

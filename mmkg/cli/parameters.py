@@ -5,14 +5,12 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typer import Argument, Option
 
 from mmkg.options import Options
 from mmkg_datasets.errors import InputError
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 GraphPath = Annotated[
     str, Argument(help="A graph's folder, one file of triples or RDF, or `demo`.", show_default=False)
@@ -47,7 +45,7 @@ _READING = {
 GRAPH_OPTIONS = (*_GRAPH_FILES, *_READING)
 
 
-def with_keywords(*groups: Iterable[inspect.Parameter]) -> Callable[[Command], Command]:
+def with_keywords[Command: Callable[..., None]](*groups: Iterable[inspect.Parameter]) -> Callable[[Command], Command]:
     """Show Typer these options in place of a command's `**keywords`."""
 
     def decorate(command: Command) -> Command:

@@ -37,7 +37,7 @@ class Ranker:
         self.triples, self.sides, self._candidates = triples, sides, candidates
         self.filter = cache(partial(KnownAnswers, known))
 
-    def only(self, chosen: Tensor | slice) -> "Ranker":
+    def only(self, chosen: Tensor | slice) -> Ranker:
         part = copy.copy(self)
         part.triples = self.triples[chosen]
         return part

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 _COMPONENTS = 256
-_STRENGTH = 400.0  # C × entities, over features whose variance averages 1
+_STRENGTH = 400.0  # entities / alpha, over features whose variance averages 1
 _BOW_STRENGTH = 30.0
 
 
@@ -19,7 +19,7 @@ def fit_dense(features: np.ndarray, truth: np.ndarray) -> np.ndarray:
         reduced = pca.fit_transform(features)
     spreads = reduced.std(0)
     scale = np.sqrt((spreads + 1e-3 * spreads.max()) * spreads.mean()) + 1e-12  # half-way to whitening
-    fitted = _one_versus_rest(reduced / scale, truth, C=_STRENGTH / len(truth), tol=1e-3, max_iter=200)
+    fitted = _one_versus_rest(reduced / scale, truth, alpha=len(truth) / _STRENGTH, tol=1e-3, max_iter=200)
     weights = fitted[:, :-1] / scale @ pca.components_
     return np.column_stack([weights, fitted[:, -1] - weights @ pca.mean_]).astype(np.float32)
 
@@ -31,7 +31,7 @@ def bag_of_words(train: list[list[str]], truth: np.ndarray, asked: list[list[str
 
     vectoriser = TfidfVectorizer(analyzer=list, sublinear_tf=True)
     features = vectoriser.fit_transform(train)
-    fitted = _one_versus_rest(features, truth, C=_BOW_STRENGTH, solver="liblinear", dual=True, tol=0.1, random_state=0)
+    fitted = _one_versus_rest(features, truth, alpha=1 / _BOW_STRENGTH, solver="newton-cg", tol=1e-4)
     return expit(vectoriser.transform(asked) @ fitted[:, :-1].T + fitted[:, -1])
 
 

@@ -40,7 +40,7 @@ class Fusion:
             choices = product(_WEIGHTS, _BONUS_RANKS if form == "bonus" else [0])
             scores = (self.fixed(form, *choice) for choice in choices)
             features = max(scores, key=lambda one: curve(one[fit], truth[fit], int(truth[fit].sum()))["auc"])[:, None]
-        regression = LogisticRegression(C=0.1 if features.shape[1] > 1 else 1, max_iter=500)
+        regression = LogisticRegression(alpha=10 if features.shape[1] > 1 else 1, max_iter=500)
         return regression.fit(features[fit], truth[fit]).predict_proba(features)[:, 1]
 
     def fixed(self, form: str, weight: float, rank: int = 0) -> np.ndarray:

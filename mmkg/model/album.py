@@ -52,7 +52,7 @@ class Album:
     content: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.uint8))
 
     @classmethod
-    def of(cls, labels: Sequence[str], side: SideInformation, views: Mapping[str, View]) -> "Album":
+    def of(cls, labels: Sequence[str], side: SideInformation, views: Mapping[str, View]) -> Album:
         """Only of what the views read."""
         items, texts, images = (
             [],
@@ -81,7 +81,7 @@ class Album:
             torch.tensor(entities), torch.tensor(attention), torch.tensor(list(map(len, blobs))).cumsum(0), content
         )
 
-    def joined(self, other: "Album", places: Tensor) -> "Album":
+    def joined(self, other: Album, places: Tensor) -> Album:
         """`places` has the new id of each of the other's entities."""
         if not len(other.entities):
             return self

@@ -64,7 +64,7 @@ class Embeddings:
     classifier: TypeClassifier | None = None
     attribute_classifier: AttributeClassifier | None = None
     album: Album = field(default_factory=Album)
-    rules: "Rules | None" = None
+    rules: Rules | None = None
     """Those that its scores use."""
     bonus_weights: dict[str, Tensor] = field(default_factory=dict)
     """By source and kind of query, such as `paths.entity`."""
@@ -93,7 +93,7 @@ class Embeddings:
         return Membership(self.types, self.entities)
 
     @cached_property
-    def links(self) -> "Links":
+    def links(self) -> Links:
         from mmkg.paths.walks import Links
 
         return Links.of(self.triples["train"].cpu().numpy(), len(self.entities))
@@ -195,7 +195,7 @@ class Embeddings:
         has = self.attribute_classifier.values.matrix(self.entities)
         return RelationFit(has, self.triples["train"], len(self.relations))
 
-    def path_clues(self, rules: "Rules") -> Source:
+    def path_clues(self, rules: Rules) -> Source:
         from mmkg.model.paths import PathClues
 
         length, composes = self.options.path_steps, bool(self.options.path_loss)
@@ -208,7 +208,7 @@ class Embeddings:
         plan = self.projection.plan(torch.arange(len(self.relation_vectors), device=self.device))
         return self.projection.rows(plan, self.relation_vectors, self.type_matrices[plan.nodes])
 
-    def encode(self, labels: Sequence[str], side: SideInformation) -> "Embeddings":
+    def encode(self, labels: Sequence[str], side: SideInformation) -> Embeddings:
         """A model of these entities alone, as new ones: they have no structure and are in no triple."""
         blank = self.relation_vectors.new_zeros(len(labels), self.scorer.entity_width)
         views = {
@@ -228,7 +228,7 @@ class Embeddings:
             new.attribute_classifier = replace(classifier, values=replace(values, known=values.known | rows))
         return new
 
-    def joined(self, new: "Embeddings") -> "Embeddings":
+    def joined(self, new: Embeddings) -> Embeddings:
         """This model with the entities of `encode`. They follow its own, or replace those of the same label."""
         added = [label for label in new.entities if label not in self.entity_ids]
         names, types = self.names | new.names, self.types | new.types

@@ -43,7 +43,7 @@ def is_finished(folder: Path) -> bool:
     """Whether a model is there whose training was not interrupted. One that cannot be read may be."""
     try:
         return is_model(folder) and not json.loads((folder / ABOUT).read_bytes())["record"].get("interrupted")
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         return True
 
 

@@ -48,7 +48,7 @@ class Reading:
         self._item_of = given.cumsum(0) - 1
         self.has = given.masked_scatter(given, self._inputs[0].lengths > 0) if inputs else given
 
-    def copy(self) -> "Reading":
+    def copy(self) -> Reading:
         """The same inputs, with an encoder that can be trained apart from this one."""
         twin = copy.copy(self)
         twin.encoder = copy.deepcopy(self.encoder)

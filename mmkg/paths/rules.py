@@ -15,6 +15,7 @@ from mmkg.paths.walks import Links, directed, in_threads, paths_of, reach, span,
 _EXAMPLES = 500  # triples of a step, whose paths are its candidates
 _CANDIDATES, _KEPT = 400, 150
 _HEADS, _PAIRS = 3000, 10_000  # counting stops at either
+_MOST_PAIRS = 1_000_000
 _DOUBT = 5  # pairs that count against every rule, so that two of two is not certainty
 _LEAST_SUPPORT, _LEAST_TRUST = 2, 0.002
 
@@ -41,7 +42,7 @@ class Rules(NamedTuple):
         is_table = {column.shape for column in self} == {(len(self.steps),)}
         return is_table and bool(((self.steps >= 0) & (self.steps < 2 * relations)).all())
 
-    def only(self, chosen: np.ndarray | slice) -> "Rules":
+    def only(self, chosen: np.ndarray | slice) -> Rules:
         return Rules(*(column[chosen] for column in self))
 
 
@@ -58,11 +59,14 @@ class Miner:
         return Rules(*map(np.concatenate, zip(none, *in_threads(self._of_step, sorted(steps)), strict=True)))
 
     def recounted(self, rules: Rules) -> Rules:
-        """Over the whole graph, where `mine` stops at a sample."""
+        """Over the whole graph, unless a rule links over a million pairs. `mine` stops far sooner."""
 
         def count(step: int) -> None:
-            own, heads = rules.steps == step, np.unique(self._examples(step)[:, 0])
-            support[own], pairs[own] = _count(self._links, heads, step, rules.paths[own], 1 << 62)
+            own, heads = (
+                rules.steps == step,
+                np.random.default_rng(step).permutation(np.unique(self._examples(step)[:, 0])),
+            )
+            support[own], pairs[own] = _count(self._links, heads, step, rules.paths[own], _MOST_PAIRS)
 
         support, pairs = np.empty((2, len(rules.steps)), np.int64)
         list(in_threads(count, np.unique(rules.steps).tolist()))

@@ -7,8 +7,7 @@ twice, so a longer path never uses a link between its two ends.
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -20,9 +19,6 @@ WIDEST = 1000  # a walk of three steps is dropped once it carries less than one 
 _MOST_PREFIXES = 1 << 20  # walks of two steps from one head
 _SLOTS = 1 << 17  # a pair keeps half as many paths
 _PAIRS_AT_ONCE = 1024
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 class Links(NamedTuple):
@@ -38,7 +34,7 @@ class Links(NamedTuple):
     """The links that arrive at it, by source, each with the number of successors that its source has on that step."""
 
     @classmethod
-    def of(cls, triples: np.ndarray, entities: int) -> "Links":
+    def of(cls, triples: np.ndarray, entities: int) -> Links:
         head, relation, tail = triples[triples[:, 0] != triples[:, 2]].T
         sources, steps, targets = np.r_[head, tail], np.r_[2 * relation, 2 * relation + 1], np.r_[tail, head]
         leaving = np.argsort(runs := sources << BITS | steps, kind="stable")
@@ -69,12 +65,10 @@ def directed(triples: np.ndarray, is_reversed: bool = False) -> np.ndarray:
     return (triples[:, ::-1] if is_reversed else triples) * [1, 2, 1] + [0, is_reversed, 0]
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def in_threads[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """In order, and only a few jobs ahead of the reader, which bounds the memory."""
-    waiting, count = iter(jobs), torch.get_num_threads()
-    with ThreadPoolExecutor(count) as pool:
-        while some := list(islice(waiting, 4 * count)):
-            yield from pool.map(work, some)
+    with ThreadPoolExecutor(count := torch.get_num_threads()) as pool:
+        yield from pool.map(work, jobs, buffersize=4 * count)
 
 
 def between(links: Links, pairs: np.ndarray, length: int, floor: float = 0.0) -> Iterator[Found]:

@@ -27,7 +27,7 @@ class Scorer(ABC):
     grouped = False
     """Whether work goes relation by relation: it must if `candidate` reads the relation, and should if the relation
     is a matrix. Entities then come as [..., n, width], relations as [..., 1, width]."""
-    starts_from: "type[Scorer] | None" = None
+    starts_from: type[Scorer] | None = None
     """A plainer scorer to train first. Its rows become the first numbers of this one's."""
     defaults: ClassVar[Mapping[str, float]] = {}
     """Options under the softmax, where those of the other dot products or distances do not suit."""

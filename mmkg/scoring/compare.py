@@ -30,7 +30,7 @@ class Compare(ABC):
         they need no gradient."""
         return lambda queries: self.cross(queries, candidates)
 
-    def swapped(self) -> "Compare":
+    def swapped(self) -> Compare:
         """With the candidates first and the queries second. Most comparisons are symmetric."""
         return self
 

@@ -52,5 +52,5 @@ def _multiply(left: Tensor, right: Tensor) -> Tensor:
     if not (_suits_onednn(left) and is_large):
         return left @ right.mT
     if left.dim() > 2:
-        return torch.stack(list(map(_multiply, left, right)))
+        return torch.stack(list(map(_multiply, left, right, strict=True)))
     return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")

@@ -19,7 +19,7 @@ log = logging.getLogger("mmkg")
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
-def create_app(model: "Model", allow_hosts: Sequence[str] = ()) -> "FastAPI":
+def create_app(model: Model, allow_hosts: Sequence[str] = ()) -> FastAPI:
     """The ASGI application. It answers only to the loopback's names and to `allow_hosts`."""
     need("serve")
     from mmkg.server.routes import application
@@ -29,7 +29,7 @@ def create_app(model: "Model", allow_hosts: Sequence[str] = ()) -> "FastAPI":
     return application(model, [*_LOOPBACK, *allow_hosts])
 
 
-def serve(model: "Model", host: str = "127.0.0.1", port: int = 8000, allow_hosts: Sequence[str] = ()) -> None:
+def serve(model: Model, host: str = "127.0.0.1", port: int = 8000, allow_hosts: Sequence[str] = ()) -> None:
     """Until it is stopped. Port 0 takes any that is free."""
     name = f"[{host}]" if ":" in host else host
     app = create_app(model, [name, *allow_hosts])

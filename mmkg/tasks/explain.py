@@ -26,7 +26,7 @@ class Explainer:
     def __init__(self, model: Embeddings) -> None:
         self._model, self._rules_of = model, cache(self._mine)
 
-    def of_grown(self, model: Embeddings) -> "Explainer":
+    def of_grown(self, model: Embeddings) -> Explainer:
         """For the same model with a new entity, which changes no rule."""
         other = Explainer(model)
         other._rules_of = self._rules_of
@@ -41,7 +41,7 @@ class Explainer:
         rules = self._miner.mine((2 * relations).tolist())
         # Those that may make the list are counted again, over the whole graph.
         rules = rules.only(rules.support >= 0.8 * least_confidence * rules.pairs)
-        rules = self._miner.recounted(rules.only(np.argsort(-rules.merit, kind="stable")[: 5 * top + 200]))
+        rules = self._miner.recounted(rules.only(np.argsort(-rules.merit, kind="stable")[: 2 * top + 50]))
         rules = rules.only((rules.support >= least_confidence * rules.pairs) & (rules.support >= least_support))
         rules = rules.only(np.argsort(-rules.merit, kind="stable")[:top])
         rows = []

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from mmkg.scoring.compare import L1, L2, Dot
 from mmkg.tasks.predict import Answerer, Query
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
 from mmkg_datasets.writing import as_text_cell, check_file, replacing
+from mmkg_encoders.word_vectors import need_gensim
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
@@ -43,12 +45,13 @@ class Vectors(NamedTuple):
     numbers: np.ndarray
 
     @classmethod
-    def of(cls, model: Embeddings, view: str) -> "Vectors":
+    def of(cls, model: Embeddings, view: str) -> Vectors:
         """Those of the entities that have the view."""
         chosen = model.view(view)
         return cls(model, model.labels_of(chosen.has), chosen.vectors[chosen.has].cpu().numpy())
 
-    def keyed(self) -> "KeyedVectors":
+    def keyed(self) -> KeyedVectors:
+        need_gensim("keyed_vectors")
         from gensim.models import KeyedVectors
 
         keyed = KeyedVectors(self.numbers.shape[1])
@@ -117,14 +120,13 @@ def _without_spaces(labels: list[str]) -> list[str]:
     return words
 
 
-def _word2vec(is_binary: bool) -> Callable[[Vectors, Path], None]:
-    def write(vectors: Vectors, path: Path) -> None:
-        keyed = vectors._replace(labels=_without_spaces(vectors.labels)).keyed()
-        keyed.allocate_vecattrs(["count"], [int])
-        keyed.expandos["count"] = np.arange(len(keyed), 0, -1)  # gensim writes in this order
-        keyed.save_word2vec_format(str(path), binary=is_binary)
-
-    return write
+def _word2vec(vectors: Vectors, path: Path, is_binary: bool = False) -> None:
+    line = " ".join(["%.9g"] * vectors.numbers.shape[1])
+    with path.open("wb") as file:
+        file.write(b"%d %d\n" % vectors.numbers.shape)
+        for word, row in zip(_without_spaces(vectors.labels), vectors.numbers, strict=True):
+            numbers = row.astype("<f4").tobytes() if is_binary else (line % tuple(row.tolist())).encode()
+            file.write(b"%b %b\n" % (word.encode(), numbers))
 
 
 def _npz(vectors: Vectors, path: Path) -> None:
@@ -165,9 +167,10 @@ def _openke(vectors: Vectors, folder: Path) -> None:
 
 
 _FOLDERS = {"projector": _projector, "openke": _openke}
-_WRITERS = {
-    "word2vec": _word2vec(False),
-    "word2vec-binary": _word2vec(True),
+_WRITERS: dict[str, Callable[[Vectors, Path], None]] = {
+    "word2vec": _word2vec,
+    "word2vec-binary": partial(_word2vec, is_binary=True),
     "npz": _npz,
     "parquet": _parquet,
-} | _FOLDERS
+    **_FOLDERS,
+}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -31,10 +31,7 @@ class SideLoss(Protocol):
     def sample(self, dice: Dice) -> Term | None: ...
 
 
-B = TypeVar("B", bound=Batch)
-
-
-class Objective(ABC, Generic[B]):
+class Objective[B: Batch](ABC):
     group_size: int
     grouped: bool
     """Whether the triples of a group must share their relation."""

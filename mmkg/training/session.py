@@ -57,7 +57,7 @@ class Session:
         candidates = known[:, ::2].flatten().bincount(minlength=len(blank.entities)) > 0
         self.valid: Ranker = SharedRanker(problem.team, sample, known, candidates)
 
-    def plainer(self) -> "Session":
+    def plainer(self) -> Session:
         """A session of the scorer that this one starts from, with no types. It adds to the same record."""
         other, kind = copy.copy(self), self._blank.scorer_kind.starts_from or self._blank.scorer_kind
         options = replace(self._blank.options, type_projection="none", scorer=scorer_name(kind))

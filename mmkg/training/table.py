@@ -44,7 +44,7 @@ class Rows:
         return [self.flat] if self.bases is None else [self.flat, self.bases]
 
     @classmethod
-    def unpenalised(cls, *parts: Tensor) -> "Rows":
+    def unpenalised(cls, *parts: Tensor) -> Rows:
         """The first part is empty."""
         return cls([parts[0].new_empty(0), *parts])
 
@@ -75,12 +75,12 @@ class Table:
         self._optimiser = Adagrad(self._weights, self._held(count), regulariser)
 
     @classmethod
-    def of(cls, vectors: Tensor, regulariser: Regulariser, team: Team = ALONE) -> "Table":
+    def of(cls, vectors: Tensor, regulariser: Regulariser, team: Team = ALONE) -> Table:
         table = cls(len(vectors), vectors.shape[1], regulariser, vectors.device, team)
         table._weights[: table._held(len(vectors))] = vectors[team.rank :: team.size]
         return table
 
-    def copy(self, filled: int = 0, penalty: float = 1.0) -> "Table":
+    def copy(self, filled: int = 0, penalty: float = 1.0) -> Table:
         """A table that goes on from this one's learned rows, with that share of its N3 penalty."""
         rule, own = self._optimiser.rule, slice(self._held(self._count))
         shape = self._count, self._weights.shape[1]

@@ -72,3 +72,11 @@ def test_a_useless_file_is_an_error(tmp_path, content, message):
     (tmp_path / "vectors").write_bytes(content)
     with pytest.raises(EncoderError, match=message):
         word_vectors([], WORDS, dim=9, seed=0, file=tmp_path / "vectors")
+
+
+def test_without_gensim_training_starts_at_random_and_a_file_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setattr("mmkg_encoders.word_vectors.find_spec", lambda name: None)
+    vectors = word_vectors([["oak", "ash"]], ["oak", "ash"], dim=50, seed=0)
+    assert vectors.shape == (2, 50) and 0 < vectors.std() < 0.1
+    with pytest.raises(EncoderError, match="install_gensim"):
+        word_vectors([["oak"]], ["oak"], dim=4, seed=0, file=tmp_path / "glove.txt")

@@ -26,7 +26,11 @@ def test_the_energy_is_that_of_the_paper(kind, device, seeded):
     def of_type(*finest_first):
         levels = [matrix[node] for node in finest_first]
         shares = [9.0**-level for level in range(len(levels))]
-        return reduce(torch.matmul, levels) if kind == "rhe" else sum(map(torch.mul, levels, shares)) / sum(shares)
+        return (
+            reduce(torch.matmul, levels)
+            if kind == "rhe"
+            else sum(map(torch.mul, levels, shares, strict=False)) / sum(shares)
+        )
 
     r_head, r_tail = (of_type("/a/b/c", "/a/b", "/a") + of_type("/d")) / 2, of_type("/a/e", "/a")
     ends = {0: (r_head, r_tail), 1: (eye, matrix["/a"]), 2: (r_tail, r_head), 3: (matrix["/a"], eye)}

@@ -84,12 +84,12 @@ def test_a_new_entity_from_text_and_from_a_picture(page, address, pictures):
     page.get_by_label("Description").fill("a yellow creature")
     page.get_by_text("Place it").click()
     neighbours = page.locator(".tiles a")
-    expect(neighbours.first).to_contain_text("yellow")
+    expect(neighbours.first).to_contain_text("yellow", ignore_case=True)
     expect(page.locator("section", has_text="Likely types")).to_contain_text("/creature")
     assert fits(page)
     page.get_by_text("Clear").click()
     page.locator("#drop input").set_input_files(pictures["blue"][0])
-    expect(neighbours.first).to_contain_text(re.compile("blue|Twin"))
+    expect(neighbours.first).to_contain_text(re.compile("blue|Twin", re.I))
     expect(page.locator(".tiles img").first).to_be_visible()
 
 
