@@ -76,6 +76,7 @@ class Graph:
         self.entities, entity_ids = _encode([table[column] for column in ("head", "tail") for table in tables])
         self.relations, relation_ids = _encode([table["relation"] for table in tables])
         del tables  # the text is most of the memory
+        pa.default_memory_pool().release_unused()
         parts = [np.stack(ids, axis=1) for ids in zip(entity_ids[:3], relation_ids, entity_ids[3:], strict=True)]
         self.train, self.valid, self.test = (self._tidy(*named) for named in zip(sources, parts, strict=True))
         if not is_ordered:

@@ -194,7 +194,7 @@ def _without(triples: np.ndarray, others: np.ndarray, part: str, other_part: str
     shared = among(triples, others)
     if shared.any():
         notices.append(f"Removed from {part} {counted(int(shared.sum()), 'triple')} also in {other_part}.")
-    return triples[~shared]
+    return triples[~shared] if shared.any() else triples
 
 
 def _touching(triples: np.ndarray, entities: np.ndarray) -> np.ndarray:

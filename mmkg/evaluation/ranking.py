@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg.model.known import KnownAnswers
+from mmkg.model.known import KnownAnswers, bearing_on
 from mmkg.model.predictor import Blocks, Predictor
 from mmkg.model.sides import COLUMN, Side
 
@@ -35,7 +35,7 @@ class Ranker:
         self, triples: Tensor, known: Tensor, sides: tuple[Side, ...] = ENDS, candidates: Tensor | None = None
     ) -> None:
         self.triples, self.sides, self._candidates = triples, sides, candidates
-        self.filter = cache(partial(KnownAnswers, known))
+        self.filter = cache(partial(KnownAnswers, bearing_on(triples, known)))
 
     def only(self, chosen: Tensor | slice) -> Ranker:
         part = copy.copy(self)

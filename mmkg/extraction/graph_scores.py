@@ -17,6 +17,7 @@ from mmkg.paths.rules import Miner
 from mmkg_datasets.side import SideInformation
 from mmkg_datasets.triples import positions
 
+_PATH_STEPS = 2  # the rules are mined for each call, and a third step takes ten times as long
 _RIVALS = 4096  # entities that stand for all of them
 
 
@@ -89,8 +90,8 @@ def _among_entities(predictor: Predictor, triples: Tensor, side: Side) -> Tensor
 
 def _paths(model: Embeddings, triples: Tensor) -> Tensor:
     steps = [2 * relation + way for relation in triples[:, 1].unique().tolist() for way in (0, 1)]
-    rules = Miner(model.links, model.triples["train"].cpu().numpy(), model.options.path_steps).mine(steps)
-    clues = model.path_clues(rules)(triples, None)
+    rules = Miner(model.links, model.triples["train"].cpu().numpy(), _PATH_STEPS).mine(steps)
+    clues = model.path_clues(rules, _PATH_STEPS)(triples, None)
     return clues.features.new_zeros(len(triples), clues.features.shape[1]).index_add_(0, clues.rows, clues.features)
 
 

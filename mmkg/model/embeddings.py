@@ -126,7 +126,7 @@ class Embeddings:
         """Which entities have any view."""
         return torch.stack([view.has for view in self.views.values()]).any(0)
 
-    @property
+    @cached_property
     def trained_relations(self) -> Tensor:
         return self.triples["train"][:, 1].bincount(minlength=len(self.relations)) > 0
 
@@ -150,7 +150,13 @@ class Embeddings:
 
     def view(self, name: str) -> View:
         """One view as it is, or a blend such as `all`."""
-        return self.views[name] if name in self.views else self.blend(self.weights_for(name))
+        if name not in self.views and name not in self._blends:
+            self._blends[name] = self.blend(self.weights_for(name))
+        return self.views.get(name) or self._blends[name]
+
+    @cached_property
+    def _blends(self) -> dict[str, View]:
+        return {}
 
     def blend(self, weights: Mapping[str, float], entities: Tensor | slice = _EVERY) -> View:
         """For each entity, the weighted mean of the views that it has."""
@@ -171,11 +177,12 @@ class Embeddings:
 
     def predictor(self, weights: Mapping[str, float], type_constraint: bool = False) -> Predictor:
         blend, trained = self.blend(weights), self.trained_relations
-        irreflexive = irreflexive_relations(self.triples["train"], len(self.relations))
         if type_constraint and not self.types:
             raise InputError("The type constraint needs types, and the model's graph had none.")
         constraint = TypeConstraint(self.schema, self.relations, self.membership) if type_constraint else None
-        return Predictor(self.scorer, blend.vectors, blend.has, self._relation_rows, trained, irreflexive, constraint)
+        return Predictor(
+            self.scorer, blend.vectors, blend.has, self._relation_rows, trained, self._irreflexive, constraint
+        )
 
     def predictor_for(self, view: str, type_constraint: bool = False) -> Predictor:
         """Evidence was weighed against the view `all`, so it joins no other."""
@@ -190,16 +197,20 @@ class Embeddings:
 
     def clues(self, source: str) -> Source:
         if source == "paths" and self.rules is not None:
-            return self.path_clues(self.rules)
+            return self.path_clues(self.rules, self.options.path_steps)
         assert self.attribute_classifier
         has = self.attribute_classifier.values.matrix(self.entities)
         return RelationFit(has, self.triples["train"], len(self.relations))
 
-    def path_clues(self, rules: Rules) -> Source:
+    def path_clues(self, rules: Rules, length: int) -> Source:
         from mmkg.model.paths import PathClues
 
-        length, composes = self.options.path_steps, bool(self.options.path_loss)
+        composes = bool(self.options.path_loss)
         return PathClues(self.links, rules, length, self.plain_scorer, self.relation_vectors, composes)
+
+    @cached_property
+    def _irreflexive(self) -> Tensor:
+        return irreflexive_relations(self.triples["train"], len(self.relations))
 
     @cached_property
     def _relation_rows(self) -> Tensor:

@@ -1,7 +1,7 @@
 """Scores over ids, from one vector for each entity. Memory follows a block of queries, never all of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ Role = Callable[[Tensor, Tensor], Tensor]
 
 _BLOCK_NUMBERS = 1 << 22  # a block of scores stays in the processor's last cache
 _ACCELERATOR_BLOCK_NUMBERS = 1 << 26
+_CANDIDATES_AT_ONCE = 1 << 18
 _PAIRS_AT_ONCE = 512  # where each is transformed anew for each relation
 
 
@@ -70,21 +71,34 @@ class Predictor:
             bonus.add(scores[:, None], triples, None)
         return scores
 
-    def scores(self, queries: Tensor, side: Side, *, order_only: bool = False) -> Blocks:
-        """Every candidate for one side of each triple; the id there is ignored. What cannot be the answer gets −∞."""
+    def windows(self, side: Side) -> list[range]:
+        """Parts of the candidates that can be scored apart. The constraint and the evidence take all at once."""
+        count = len(self.trained if side == "relation" else self.entities)
+        is_whole = side == "relation" or self.constraint or any(bonus.entity is not None for bonus in self.bonuses)
+        size = count if is_whole else _CANDIDATES_AT_ONCE
+        return [range(first, min(first + size, count)) for first in range(0, count, size)]
+
+    def scores(self, queries: Tensor, side: Side, *, order_only: bool = False, window: range | None = None) -> Blocks:
+        """Every candidate, or those of one of the `windows`, for one side of each triple; the id there is ignored.
+
+        What cannot be the answer gets −∞.
+        """
         if side == "relation":
             for block, scores in self._relation_blocks(queries):
                 yield block, self._with_bonuses(scores, queries[block], side)
             return
         order_only &= all(bonus.entity is None for bonus in self.bonuses)
-        anchors, absent = queries[:, 2 - COLUMN[side]], (~self.present).nonzero()[:, 0]
-        floor = torch.where(self.irreflexive[queries[:, 1]], -torch.inf, 0.0)
-        for block, scores in self.entity_blocks(self.entities, anchors, queries[:, 1], side, order_only):
+        part = slice(window.start, window.stop) if window else slice(0, len(self.entities))
+        anchors, absent = queries[:, 2 - COLUMN[side]], (~self.present[part]).nonzero()[:, 0]
+        is_inside = (anchors >= part.start) & (anchors < part.stop)
+        floor = torch.where(self.irreflexive[queries[:, 1]] & is_inside, -torch.inf, 0.0)
+        columns, rivals = (anchors - part.start) * is_inside, replace(self, entities=self.entities[part])
+        for block, scores in rivals.entity_blocks(self.entities, anchors, queries[:, 1], side, order_only):
             scores = self._with_bonuses(scores, queries[block], side)
             if self.constraint:
                 scores = self.constraint.apply(scores, queries[block, 1], COLUMN[side] // 2)
             scores.index_fill_(1, absent, -torch.inf)
-            yield block, scores.scatter_add_(1, anchors[block, None], floor[block, None])
+            yield block, scores.scatter_add_(1, columns[block, None], floor[block, None])
 
     def entity_blocks(
         self, vectors: Tensor, anchors: Tensor, relations: Tensor, side: Side, order_only: bool = False

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,6 +26,10 @@ class View:
     encoder: Encoder | None = None
     attention: Tensor | None = None
     """Of each readable picture, in the order of the entities. The album keeps it."""
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        return self.vectors.norm(dim=1).clamp_min(1e-12)
 
 
 def items_of(view: str, side: SideInformation) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from mmkg.paths.walks import Links, directed, in_threads, paths_of, reach, span, unpacked
+from mmkg_encoders.progress import progress
 
 _EXAMPLES = 500  # triples of a step, whose paths are its candidates
 _CANDIDATES, _KEPT = 400, 150
@@ -55,8 +56,12 @@ class Miner:
         self._relations = self._triples[:, 1].copy()
 
     def mine(self, steps: Iterable[int]) -> Rules:
-        none = Rules(*np.empty((4, 0), np.int64))
-        return Rules(*map(np.concatenate, zip(none, *in_threads(self._of_step, sorted(steps)), strict=True)))
+        parts, steps = [Rules(*np.empty((4, 0), np.int64))], sorted(steps)
+        with progress("Mining rules", len(steps)) as bar:
+            for part in in_threads(self._of_step, steps):
+                parts.append(part)
+                bar.update()
+        return Rules(*map(np.concatenate, zip(*parts, strict=True)))
 
     def recounted(self, rules: Rules) -> Rules:
         """Over the whole graph, unless a rule links over a million pairs. `mine` stops far sooner."""

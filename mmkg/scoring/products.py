@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# torch's own float32 product goes to MKL, which runs at half of oneDNN's speed on AMD processors.
+# torch's own float32 product goes to MKL, which leaves AVX-512 unused on AMD processors.
+# Without AVX-512 the two are level, and a batch is faster in one call to MKL.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _WORTH_A_CALL = 1 << 21  # multiplications; smaller products are faster as one batch
 _WORTH_A_COPY = 1 << 25  # numbers; a larger table is read where it is
 _USUAL_ROWS = 256
@@ -49,7 +51,7 @@ class _InnerProducts(torch.autograd.Function):
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:
     is_large = left.shape[-2:].numel() * right.shape[-2] >= _WORTH_A_CALL
-    if not (_suits_onednn(left) and is_large):
+    if not (_suits_onednn(left) and is_large and (_HAS_AVX512 or left.dim() == 2)):
         return left @ right.mT
     if left.dim() > 2:
         return torch.stack(list(map(_multiply, left, right, strict=True)))

@@ -1,6 +1,6 @@
 """The best answers to queries that each leave out a head, a relation or a tail."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ class Answerer:
         for side, column in COLUMN.items():
             if numbers := [number for number, query in enumerate(queries) if query[column] is None]:
                 ids = self.ids([queries[number] for number in numbers], side)
-                found += self._best(ids, ids.new_tensor(numbers), side, limits)
+                found.append(self._best(ids, ids.new_tensor(numbers), side, limits))
         answers = Answers(*map(torch.cat, zip(*found, strict=True)))
         rows = self._labelled(answers, limits.include_known)
         if explain:
@@ -79,28 +79,38 @@ class Answerer:
         return self._lookup.entities(labels, self.predictor.present, self._view)
 
     def _allowed(self, side: Side, limits: Limits) -> Tensor | None:
-        listed = None if limits.candidates is None else self._labels_to_ids(limits.candidates, side).unique()
-        if limits.type is None:
-            return listed
-        if side == "relation":
+        """For each candidate."""
+        if side == "relation" and limits.type is not None:
             raise InputError("A type limits heads and tails, but this query asks for a relation.")
-        of_type = self._lookup.of_type(limits.type)
-        return of_type.nonzero()[:, 0] if listed is None else listed[of_type[listed]]
+        allowed = None if limits.type is None else self._lookup.of_type(limits.type)
+        if limits.candidates is None:
+            return allowed
+        listed = torch.zeros_like(self.predictor.trained if side == "relation" else self.predictor.present)
+        listed[self._labels_to_ids(limits.candidates, side)] = True
+        return listed if allowed is None else listed & allowed
 
-    def _best(self, queries: Tensor, numbers: Tensor, side: Side, limits: Limits) -> Iterator[Answers]:
-        allowed = self._allowed(side, limits)
-        for block, scores in self.predictor.scores(queries, side):
-            known = torch.zeros_like(scores, dtype=torch.bool)
-            known[self._known(side).cells(queries[block])] = True
-            if not limits.include_known:
-                scores.masked_fill_(known, -torch.inf)
-            scores = scores if allowed is None else scores[:, allowed]
-            best, answers = scores.topk(min(limits.top, scores.shape[1]))
-            answers = answers if allowed is None else allowed[answers]
-            row, place = (best > -torch.inf).nonzero(as_tuple=True)
-            triples, answers = queries[block[row]], answers[row, place]
-            triples[:, COLUMN[side]] = answers
-            yield Answers(numbers[block[row]], triples, best[row, place], known[row, answers])
+    def _best(self, queries: Tensor, numbers: Tensor, side: Side, limits: Limits) -> Answers:
+        """The candidates stream past in windows, and each query keeps its best so far."""
+        allowed, known = self._allowed(side, limits), self._known(side)
+        best, answers = self.predictor.entities.new_empty(len(queries), 0), queries[:, :0]
+        for window in self.predictor.windows(side):
+            top = min(limits.top, len(window))
+            more, theirs = best.new_empty(len(queries), top), answers.new_empty(len(queries), top)
+            for block, scores in self.predictor.scores(queries, side, window=window):
+                if not limits.include_known:
+                    rows, columns = known.cells(queries[block])
+                    inside = (columns >= window.start) & (columns < window.stop)
+                    scores[rows[inside], columns[inside] - window.start] = -torch.inf
+                if allowed is not None:
+                    scores.masked_fill_(~allowed[window.start : window.stop], -torch.inf)
+                more[block], theirs[block] = scores.topk(top)
+            best, places = torch.cat([best, more], 1).topk(min(limits.top, best.shape[1] + top))
+            answers = torch.cat([answers, theirs + window.start], 1).gather(1, places)
+        row, place = (best > -torch.inf).nonzero(as_tuple=True)
+        triples, (rows, columns) = queries[row], known.cells(queries[: len(queries) * limits.include_known])
+        triples[:, COLUMN[side]] = answers[row, place]
+        is_known = torch.isin(row << 32 | answers[row, place], rows << 32 | columns)
+        return Answers(numbers[row], triples, best[row, place], is_known)
 
     def _labelled(self, found: Answers, include_known: bool) -> pd.DataFrame:
         model, rows = self._model, self._lookup.labelled(found.triples).assign(score=found.scores.tolist())

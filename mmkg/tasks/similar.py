@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import normalize
 
 from mmkg.model.embeddings import ALL, Embeddings
+from mmkg.scoring.products import inner_products
 from mmkg.tasks.lookup import Lookup, check_top
 from mmkg_datasets.errors import InputError
 
@@ -29,7 +30,7 @@ def similar(
     if query.norm() < 1e-5:
         raise InputError("These entities cancel out, so nothing is near their sum.")
     allowed = chosen.has.index_fill(0, ids, False) & (True if type_ is None else lookup.of_type(type_))
-    cosines = chosen.vectors @ normalize(query, dim=0) / chosen.vectors.norm(dim=1).clamp_min(1e-12)
+    cosines = inner_products(normalize(query[None]), chosen.vectors)[0] / chosen.lengths
     scores, best = cosines.where(allowed, -torch.inf).topk(min(top, int(allowed.sum())))
     labels = [model.entities[entity] for entity in best.tolist()]
     return lookup.named(pd.DataFrame({"entity": labels, "score": scores.tolist()}))

@@ -143,7 +143,7 @@ def _prepare(
         items["attributes"] = attributes.shown
     if "text" in items:
         options = options.filled(text_encoder=default_text_encoder(list(items["text"].values())))
-    triples = {part: torch.as_tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
+    triples = {part: torch.tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
     labels = list(graph.entities), list(graph.relations), dict(graph.side.names)
     options = settle(options, kind, split.train, warm is not None, device)
     blank = Embeddings(options, kind, *labels, triples, torch.empty(0, device=device), {}, {})

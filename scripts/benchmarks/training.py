@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class Runs:
         rate = work / model.record["seconds"]
         for kind in dict.fromkeys([torch.float32, fast_dtype(torch.device("cpu"))]):
             square = torch.randn(2048, 2048).to(kind)
-            peak = 2 * len(square) ** 3 / timed(lambda square=square: inner_products(square, square), 15)
+            seconds = min(timed(partial(route, square, square), 15) for route in (inner_products, torch.matmul))
+            peak = 2 * len(square) ** 3 / seconds
             found.append(f"{rate / peak:.0%} of {peak / 1e9:.0f} in {kind}")
         return f"{rate / 1e9:.0f} GFLOP/s: {', '.join(found)}"
 

@@ -121,3 +121,11 @@ def test_a_description_stands_for_a_new_head(model):
 def test_mistakes_are_named(model, keywords, message):
     with pytest.raises(mmkg.InputError, match=message):
         model.predict(**keywords)
+
+
+@pytest.mark.parametrize("limits", [{}, {"include_known": True, "top": 100}, {"candidates": ["red2", "blue1", "red1"]}])
+def test_candidates_in_windows_give_the_same_answers(model, monkeypatch, limits):
+    queries = [("red1", "near", "?"), ("?", "feeds", "yellow3"), ("red1", "?", "red2")][: 3 - ("candidates" in limits)]
+    wanted = model.predict(queries=queries, **limits)
+    monkeypatch.setattr("mmkg.model.predictor._CANDIDATES_AT_ONCE", 7)
+    pd.testing.assert_frame_equal(model.predict(queries=queries, **limits), wanted, atol=1e-4)
