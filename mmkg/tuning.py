@@ -14,8 +14,8 @@ from mmkg.extras import need
 from mmkg.options import Options
 from mmkg_datasets.errors import InputError
 from mmkg_datasets.graph import Graph
+from mmkg_datasets.outputs import check_file, replacing
 from mmkg_datasets.tables import FilePath
-from mmkg_datasets.writing import check_file, replacing
 
 log = logging.getLogger("mmkg")
 

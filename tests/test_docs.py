@@ -45,7 +45,7 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(effort, "EFFORTS", dict.fromkeys(effort.EFFORTS, effort.Effort(16, 32, 0.3, 16)))
         patch.setattr(effort, "_LEAST_STEPS", 1)
-        patch.setattr("mmkg.training.attributes._LEAST_STEPS", 1)
+        patch.setattr("mmkg.training.kr_ear._LEAST_STEPS", 1)
         patch.setattr("mmkg_encoders.frozen_images.SIDE", 32)
         patch.setattr(sys, "excepthook", sys.excepthook)  # Typer replaces it
         patch.chdir(folder)

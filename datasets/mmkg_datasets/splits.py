@@ -91,6 +91,8 @@ def typing_test_entities(graph: Graph, candidates: Iterable[str], seed: int) -> 
 def _hold_pairs(split: Split, graph: Graph, seed: int) -> Split:
     """Extraction is fitted and measured on pairs that the model must know nothing of, so their links leave train."""
     pairs, drawn = graph.sentences.pairs, []
+    if not pairs:
+        return split
 
     def linking(part: str) -> np.ndarray:
         ends = positions([end for pair in pairs.get(part, ()) for end in pair], graph.entities).reshape(-1, 2)
@@ -108,8 +110,6 @@ def _hold_pairs(split: Split, graph: Graph, seed: int) -> Split:
         needed = {frozenset(graph.entities[end] for end in ends) for ends in leaving[lost, ::2].tolist()}
         pairs["valid"] = drawn = [pair for pair in pairs["valid"] if frozenset(pair) not in needed]
 
-    if not pairs:
-        return split
     to_test = linking("test")
     to_valid = linking("valid") & ~to_test
     if (to_valid | to_test).all():

@@ -32,8 +32,8 @@ from mmkg.text import records
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
 from mmkg_datasets.graph import Graph
 from mmkg_datasets.newcomers import Newcomers, NewData
+from mmkg_datasets.outputs import check_facts_file, check_file, replacing, write_facts
 from mmkg_datasets.tables import FilePath, TableSource, as_table, read_table
-from mmkg_datasets.writing import check_facts_file, check_file, replacing, write_facts
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors

@@ -51,7 +51,7 @@ def extract(
 
     Example: mmkg extract model my-graph/ --scores extracted.tsv --out new-facts.tsv
     """
-    from mmkg_datasets.writing import check_facts_file, write_facts
+    from mmkg_datasets.outputs import check_facts_file, write_facts
 
     if out:
         check_facts_file(out, [scores, sentences, *files.values()], graph)

@@ -51,7 +51,7 @@ def predict(
 
     Example: mmkg predict model --head Portugal --relation borders --include-known
     """
-    from mmkg_datasets.writing import check_facts_file, write_facts
+    from mmkg_datasets.outputs import check_facts_file, write_facts
 
     if out:
         check_facts_file(out, [queries, candidates])

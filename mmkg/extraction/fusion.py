@@ -12,6 +12,8 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.preprocessing import OneHotEncoder
 
 FORMS = ("learned", "sum", "bonus")
+LEAST_FACTS = 5
+_PARTS = {"learned": ["membership", "features"], "control": ["membership"], "text": []}
 _WEIGHTS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5, 4.0)
 _BONUS_RANKS = (1, 2, 3, 5, 10, 20)
 _DEPTHS = (100, 200, 300)
@@ -28,12 +30,19 @@ class Fusion:
         self._gap = self.text - pd.Series(self.text).groupby([rows["head"], rows["tail"]]).transform("max").to_numpy()
         more = [rows["text_mean"], rows["text_mean"].transform("exp")] if "text_mean" in rows else []
         self._of_text = np.column_stack([self.text, self._gap, *more])
+        self._in_graph = parts["membership"].iloc[:, -1].to_numpy(bool)
         self._relations = OneHotEncoder().fit_transform(rows[["relation"]])
 
     def probabilities(self, form: str, fit: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """For all rows, from those that `fit` marks. The form `control` is `learned` with membership for the graph."""
-        if form in ("learned", "control"):
-            parts = ["membership", "features"] if form == "learned" else ["membership"]
+        if (truth & fit & ~self._in_graph).sum() >= LEAST_FACTS or not (truth & fit & self._in_graph).any():
+            return self._fitted(form, fit, truth)
+        # Held-out triples have both ends in the graph. That must not teach that no fact about a new entity is true.
+        fit = fit & self._in_graph if (fit & self._in_graph & ~truth).any() else fit
+        return np.where(self._in_graph, self._fitted(form, fit, truth), self._fitted("text", fit, truth))
+
+    def _fitted(self, form: str, fit: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        if (parts := _PARTS.get(form)) is not None:
             dense = _standard(np.column_stack([self._of_text, *(self._parts[part] for part in parts)]))
             features: Any = sparse.hstack([dense, 3 * self._relations], format="csr")
         else:

@@ -31,7 +31,7 @@ def with_mentioned(model: Embeddings, mentions: Mapping[str, str]) -> Embeddings
 def graph_scores(model: Embeddings, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """`graph` has its `score` (a logit) and the relation's `rank` for the pair, or NaN. The rest are features.
 
-    `membership` knows only how many triples each end has.
+    `membership` knows only how many triples each end has. Its last column is whether both have any.
     """
     labels = (model.entities, model.relations, model.entities)
     ids = np.stack([positions(rows[side], own) for side, own in zip(COLUMN, labels, strict=True)], 1)

@@ -16,9 +16,9 @@ from mmkg.report import charts
 from mmkg.report.entities import attention_gallery, entity_map
 from mmkg.tasks.evaluate import NothingToMeasure, evaluate
 from mmkg_datasets.graph import Graph
+from mmkg_datasets.outputs import replacing
 from mmkg_datasets.profile import profile
 from mmkg_datasets.triples import degrees, distinct
-from mmkg_datasets.writing import replacing
 
 log = logging.getLogger("mmkg")
 

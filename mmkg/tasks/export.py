@@ -18,7 +18,7 @@ from mmkg.model.sides import Side
 from mmkg.scoring.compare import L1, L2, Dot
 from mmkg.tasks.predict import Answerer, Query
 from mmkg_datasets.errors import InputError, counted, examples, unknown_label
-from mmkg_datasets.writing import as_text_cell, check_file, replacing
+from mmkg_datasets.outputs import as_text_cell, check_file, replacing
 from mmkg_encoders.word_vectors import need_gensim
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from mmkg.model.embeddings import Embeddings
 from mmkg.model.predictor import by_relation
 from mmkg.options import STRUCTURE
 from mmkg.training.adagrad import Regulariser
-from mmkg.training.attributes import AttributeLoss
 from mmkg.training.corruption import CorruptionObjective
+from mmkg.training.kr_ear import AttributeLoss
 from mmkg.training.negatives import Strangers
 from mmkg.training.objective import Objective, SideLoss
 from mmkg.training.paths import PathLoss

@@ -21,11 +21,12 @@ from mmkg.options import STRUCTURE, Options
 from mmkg.plugins import Plugins
 from mmkg.runtime import find_device, threads
 from mmkg.text import table
-from mmkg.training.attributes import Attributes, classifier_for
+from mmkg.training.attributes import Attributes
 from mmkg.training.bonuses import with_evidence
 from mmkg.training.checkpoints import Checkpoints, fingerprint
 from mmkg.training.effort import check_memory, settle
 from mmkg.training.fusion import completed, fuse
+from mmkg.training.kr_ear import classifier_for
 from mmkg.training.problem import Problem, Tables
 from mmkg.training.session import Callback, Session
 from mmkg.training.side_views import default_text_encoder, read_views, side_items
@@ -143,7 +144,7 @@ def _prepare(
         items["attributes"] = attributes.shown
     if "text" in items:
         options = options.filled(text_encoder=default_text_encoder(list(items["text"].values())))
-    triples = {part: torch.tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
+    triples = {part: torch.as_tensor(getattr(split, part), device=device) for part in ("train", "valid", "test")}
     labels = list(graph.entities), list(graph.relations), dict(graph.side.names)
     options = settle(options, kind, split.train, warm is not None, device)
     blank = Embeddings(options, kind, *labels, triples, torch.empty(0, device=device), {}, {})

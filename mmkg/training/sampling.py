@@ -40,8 +40,9 @@ class Shuffled:
         epoch, place = divmod(step, math.ceil(len(self._triples) / self.size))
         if epoch != self._epoch:
             order = Dice(self._triples.device, self._seed, epoch, 1).permutation(len(self._triples))
-            self._epoch, self._order = epoch, order.repeat(1 + math.ceil(self.size / len(order)))
-        rows = self._triples.index_select(0, self._order[place * self.size : (place + 1) * self.size])
+            self._epoch, self._order = epoch, order
+        places = torch.arange(place * self.size, (place + 1) * self.size, device=self._order.device)
+        rows = self._triples.index_select(0, self._order[places % len(self._order)])
         rows = rows.T.unflatten(1, (self._groups, -1))
         return rows[::2], rows[1]
 

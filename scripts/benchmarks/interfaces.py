@@ -76,11 +76,9 @@ def calls(folder: Path, soak: float) -> Iterator[dict[str, Any]]:
     routes["search"] = partial(model.search, head, top=8), f"/search?q={quote(head)}", None
     routes["entity"] = partial(model.describe, head), f"/entity?label={quote(head)}", None
     vectors = model._embeddings.views["structure"].vectors
-    yield {
-        "call": "one pass over the vectors",
-        "python ms": 1000 * timed(lambda: vectors @ vectors[0], 20),
-        "http ms": None,
-    }
+    rows = vectors.numpy()
+    for name, work in {"reading the vectors": vectors.sum, "numpy's product with them": lambda: rows @ rows[0]}.items():
+        yield {"call": name, "python ms": 1000 * timed(work, 20), "http ms": None}
     with subprocess.Popen(
         [*MMKG, "serve", folder, "--port", "0", "--device", "cpu"], stderr=subprocess.PIPE, text=True
     ) as server:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
 from everyday import adding, warm_start, with_links, without_test
+from tools import with_test_of
 
 import mmkg
 from mmkg.paths.evidence import LINKED
@@ -110,16 +110,10 @@ def measure(data: Path, row: Row, device: str) -> Iterator[str]:
         return
     model = mmkg.train(without_test(graph) if with_links in row.measures else graph, **options)
     yield f"steps {model.record['seconds']:.1f} s of {model.record['total_seconds']:.1f} s"
-    if row.graph == "FB20K":
-        graph = _with_the_rest_of_fb15k(data, graph)
+    if row.graph == "FB20K":  # it trains on FB15k, whose typing split thus applies
+        fb15k = mmkg.Graph.read(data / "FB15k")
+        graph = with_test_of(fb15k, data / "FB20K", typing_train=fb15k.typing_train, typing_test=fb15k.typing_test)
     yield from (one(model, graph) for one in row.measures)
-
-
-def _with_the_rest_of_fb15k(data: Path, fb20k: mmkg.Graph) -> mmkg.Graph:
-    """FB20K trains on FB15k, whose typing split thus applies. As valid ones, its test triples only join the filter."""
-    fb15k = mmkg.Graph.read(data / "FB15k")
-    valid = pd.concat([fb20k.labelled(fb20k.valid), fb15k.labelled(fb15k.test)])
-    return mmkg.Graph.read(data / "FB20K", valid=valid, typing_train=fb15k.typing_train, typing_test=fb15k.typing_test)
 
 
 def main() -> None:

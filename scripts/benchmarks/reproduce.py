@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from tools import with_test_of
 
 import mmkg
 from mmkg.text import table
@@ -24,11 +24,9 @@ ROWS: dict[str, Row] = tomllib.loads(Path(__file__).with_name("published.toml").
 
 
 def read(data: Path, row: Row) -> mmkg.Graph:
+    if other := row.get("filter"):
+        return with_test_of(mmkg.Graph.read(data / other), data / row["graph"])
     graph = mmkg.Graph.read(data / row["graph"])
-    if other := row.get("filter"):  # as valid triples, its test triples only join the filter
-        known = mmkg.Graph.read(data / other)
-        valid = pd.concat([graph.labelled(graph.valid), known.labelled(known.test)])
-        return mmkg.Graph.read(data / row["graph"], valid=valid)
     if shares := row.get("split"):
         triples = graph.labelled(
             np.random.default_rng(0).permutation(np.concatenate([graph.train, graph.valid, graph.test]))

@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
 import mmkg
@@ -60,6 +61,13 @@ def measured(command: Sequence[Any]) -> dict[str, float]:
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
     return dict(zip(("seconds", "GB"), map(float, done.stdout.split()), strict=True))
+
+
+def with_test_of(other: mmkg.Graph, folder: Path, **given: Any) -> mmkg.Graph:
+    """The graph in the folder. As valid ones, the other's test triples only join its filter."""
+    graph = mmkg.Graph.read(folder)
+    valid = pd.concat([graph.labelled(graph.valid), other.labelled(other.test)])
+    return mmkg.Graph.read(folder, valid=valid, **given)
 
 
 def own_tools(device: str) -> list[Tool]:

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 
 import mmkg
 from mmkg.extraction.fusion import curve
-from mmkg_datasets.writing import write_facts
+from mmkg_datasets.outputs import write_facts
 
 PHRASES = {"near": "stood beside", "feeds": "brought food to", "NA": "never met"}
 
@@ -102,6 +102,7 @@ def test_own_scores_need_no_sentences(fit, triples, tmp_path):
     model = fit(plain, hold_out_triples=0.15)
     false = {(f"{random.choice(COLOURS)}{random.integers(8)}", "feeds", f"red{random.integers(8)}") for _ in range(900)}
     rows = [(*row, random.normal(1)) for row in triples] + [(*row, random.normal()) for row in sorted(false)]
+    rows += [(f"stranger{i}", "feeds", "red1", 4.0) for i in range(30)]
     lines = [
         "red1\tnear\tred2\thigh",
         "red1\thates\tred2\t1",
@@ -111,6 +112,7 @@ def test_own_scores_need_no_sentences(fit, triples, tmp_path):
     (tmp_path / "scores.tsv").write_text("\n".join(["head\trelation\ttail\tscore", *lines]))
     result = model.extract(plain, scores=tmp_path / "scores.tsv")
     assert result["auc"]["fused"] > result["auc"]["text"] + 0.1
+    assert result["facts"]["head"].str.startswith("stranger").sum() == 30  # a new entity is not held against a fact
     assert result["skipped"]["scores"] == {
         "a score that is not a number": [2],
         "a relation that the model lacks": [3],
