@@ -18,6 +18,13 @@ from mmkg_encoders.precision import fast_dtype
 
 TWO_RANKS = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1")
 TWO_RANKS += ("--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "mmkg")
+_PCRA = """
+import sys, mmkg
+from mmkg.paths.walks import Links, between, directed
+graph = mmkg.Graph.read(sys.argv[1])
+links = Links.of(graph.train, len(graph.entities))
+kept = [part for way in (False, True) for part in between(links, directed(graph.train, way), 2, 0.01)]
+"""
 
 
 class Runs:
@@ -58,6 +65,10 @@ class Runs:
         (one, one_mrr), (two, two_mrr) = found
         return f"one: {one:.1f} s, MRR {one_mrr:.4f}; two: {two:.1f} s, MRR {two_mrr:.4f}; {one / two:.2f} times"
 
+    def pcra(self) -> str:
+        """A whole process, which reads the graph and finds the paths of every training triple in both directions."""
+        return f"two steps: {measured([sys.executable, '-c', _PCRA, self.graph])}"
+
     def biggraph(self) -> str:
         """Both have 200 real numbers and 500 negatives a side. BigGraph takes one epoch."""
         threads, out = torch.get_num_threads(), self.scratch / "run.npz"
@@ -72,7 +83,7 @@ class Runs:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark training", description=__doc__)
     parser.add_argument("graph", type=Path)
-    parser.add_argument("measures", nargs="+", choices=("rate", "busy", "ranks", "biggraph"))
+    parser.add_argument("measures", nargs="+", choices=("rate", "busy", "ranks", "pcra", "biggraph"))
     parser.add_argument("--epochs", type=float, default=2)
     parser.add_argument("--peers", type=Path, help="the peers' environment; made if absent")
     given = parser.parse_args()
