@@ -128,6 +128,14 @@ def test_help_and_inspect_do_not_import_torch(arguments):
     assert "torch" not in imported
 
 
+def test_predict_imports_no_network_and_no_compiler(typed_folder):
+    ask = ["predict", typed_folder, "--head", "red1", "--relation", "near", "--device", "cpu"]
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "mmkg", *ask], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "near" in done.stdout and "torch" in imported
+    assert not imported & {"numba", "sklearn", "torch._dynamo", "torchvision", "transformers"}
+
+
 @pytest.fixture
 def typed_folder(typed_model, tmp_path):
     typed_model.save(tmp_path / "typed")

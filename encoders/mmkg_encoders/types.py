@@ -24,7 +24,9 @@ class TypeEncoder(Encoder):
         super().__init__(width=width, hidden=hidden, vocabulary=vocabulary)
         self.vocabulary, self.widths = Vocabulary(**vocabulary), [width, hidden]
         types = len(self.vocabulary.words)
-        self.type_vectors = nn.Parameter(torch.cat([torch.zeros(types, width), torch.randn(types, hidden) * 0.3], 1))
+        self.type_vectors = nn.Parameter(torch.zeros(types, width + hidden))
+        if not self.type_vectors.is_meta:  # as when a model loads: arithmetic there would import torch's compiler
+            self.type_vectors.data[:, width:] = torch.randn(types, hidden) * 0.3
         self.out = nn.Linear(hidden, width)
 
     @classmethod

@@ -1,5 +1,7 @@
 """The `mmkg` command. Each of its commands is a few lines over the Python call of the same name."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -48,6 +50,7 @@ def _root(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or else the collector would walk all of torch before the process ends
     try:
         app(prog_name="mmkg")
     except (InputError, EncoderError, OSError) as error:

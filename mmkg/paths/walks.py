@@ -83,7 +83,7 @@ def between(links: Links, pairs: np.ndarray, length: int, floor: float = 0.0) ->
 
 def paths_of(links: Links, pairs: np.ndarray, chosen: np.ndarray, length: int, floor: float = 0.0) -> Found:
     rows, resources = _between(links, np.ascontiguousarray(pairs[chosen]), length, floor)
-    return Found(chosen[rows[:, 0]], rows[:, 1].copy(), resources, rows[:, 2:])
+    return Found(chosen[rows[:, 0]], rows[:, 1].copy(), resources.copy(), rows[:, 2:].astype(np.int32))
 
 
 @numba.njit(nogil=True, cache=True, inline="always")

@@ -84,8 +84,8 @@ def calls(folder: Path, soak: float) -> Iterator[dict[str, Any]]:
     ) as server:
         try:
             port = int(next(found[1] for line in server.stderr if (found := re.search(r":(\d+)/", line))))
-            connection = http.client.HTTPConnection("127.0.0.1", port)
             for name, (call, *request) in routes.items():
+                connection = http.client.HTTPConnection("127.0.0.1", port)
                 repeats = 100 if name in posts else 3
                 works = {"python ms": call, "http ms": partial(send, connection, *request)}
                 yield {"call": name} | {key: 1000 * timed(work, repeats) for key, work in works.items()}
