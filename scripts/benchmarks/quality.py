@@ -72,7 +72,7 @@ ROWS = {
     "fb237": Row("FB15k-237", STRUCTURE),
     "fb237-text": Row("FB15k-237", TEXT),
     "fb237-add": Row("FB15k-237", TEXT | {"epochs": 0.1, "fusion_epochs": 0.1, "fusion": "residual"}, (adding,)),
-    "fb237-best": Row("FB15k-237", STRUCTURE | BEST),
+    "fb237-best": Row("FB15k-237", STRUCTURE | BEST | {"evidence": "none"}),
     "fb237-best-all": Row("FB15k-237", BEST),
     "fb237-warm": Row("FB15k-237", STRUCTURE, ()),
     "fb237-new": Row("FB15k-237-inductive", TEXT, (ranking, with_links, typing)),
