@@ -1,7 +1,11 @@
+import numpy as np
 import pytest
+import torch
 
 import mmkg
 from mmkg.options import Options
+from mmkg.scoring.bilinear import ComplEx
+from mmkg.training.effort import settle
 
 
 def test_typed_wins_over_the_file_and_the_file_over_the_recipe(tmp_path):
@@ -56,3 +60,11 @@ def test_a_missing_or_broken_file_is_named(tmp_path):
     for name in ("broken.toml", "missing.toml"):
         with pytest.raises(mmkg.InputError, match=f"{name} cannot be read as TOML"):
             Options.gather({}, tmp_path / name)
+
+
+def test_a_large_graph_gets_a_lighter_penalty():
+    triples = np.random.default_rng(0).integers([400_000, 10, 400_000], size=(4_000_000, 3))
+    small, large = (
+        settle(Options(), ComplEx, some, False, torch.device("cpu")) for some in (triples[:400_000], triples)
+    )
+    assert (small.n3, large.n3) == pytest.approx((0.05, 0.025), abs=1e-3)

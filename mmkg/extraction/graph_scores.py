@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmkg.evaluation.classification import logits
 from mmkg.model.embeddings import ALL, Embeddings
-from mmkg.model.known import KnownAnswers
+from mmkg.model.known import KnownAnswers, bearing_on
 from mmkg.model.predictor import Predictor, blocks_of
 from mmkg.model.sides import COLUMN, Side
 from mmkg.paths.rules import Miner
@@ -97,6 +97,7 @@ def _paths(model: Embeddings, triples: Tensor) -> Tensor:
 
 def _roles(model: Embeddings, triples: Tensor) -> Tensor:
     """How often each end already is that end of the relation. It speaks even where the other end is unknown."""
-    spans = (KnownAnswers(model.triples["train"], side).spans(triples) for side in ("tail", "head"))
+    known = bearing_on(triples, model.triples["train"])
+    spans = (KnownAnswers(known, side).spans(triples) for side in ("tail", "head"))
     counts = torch.stack([last - first for first, last in spans], 1)
     return torch.cat([counts > 0, counts.log1p()], 1)

@@ -134,6 +134,18 @@ class Embeddings:
         """[triple, 2]: whether the head, and the tail, has no structural vector."""
         return ~self.views[STRUCTURE].has[triples[:, ::2]]
 
+    def was_trained_on(self, triples: Tensor) -> Tensor:
+        keys = self._keys(triples)
+        return self._trained_keys[torch.searchsorted(self._trained_keys[:-1], keys)] == keys
+
+    @cached_property
+    def _trained_keys(self) -> Tensor:
+        keys = self._keys(self.triples["train"])
+        return keys if (keys.diff() >= 0).all() else keys.sort().values  # only `add` leaves them out of order
+
+    def _keys(self, triples: Tensor) -> Tensor:
+        return (triples[:, 0] * len(self.relations) + triples[:, 1]) * len(self.entities) + triples[:, 2]
+
     def labels_of(self, chosen: Tensor) -> list[str]:
         return list(compress(self.entities, chosen.tolist()))
 

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,17 +28,20 @@ Truth = dict[Pair, set[str]]
 class Candidates:
     """The sentences under the model's labels, and what the graph knows of their pairs."""
 
-    def __init__(self, model: Embeddings, graph: Graph, more: TableSource | None) -> None:
+    def __init__(self, model: Embeddings, graph: Graph, scores: TableSource | None, more: TableSource | None) -> None:
         self._model, self._lookup = model, Lookup(model)
         self.skipped = {name: Skipped(name) for name in ("sentences", "scores")}
         parts = dict(graph.sentences.parts)
         if more is not None:
             parts["new"] = read_sentences(more, model.entity_ids, self.skipped["sentences"])
-        frames = [self._lookup.labelled(model.triples["train"]), self._lookup.labelled(model.known)]
-        frames += [graph.labelled(part) for part in (graph.train, graph.valid, graph.test)]
-        self._trained = {(head, tail) for head, _, tail in frames[0].itertuples(index=False)}
-        self.trained_entities = {end for pair in self._trained for end in pair}
-        self.known = _truth(pd.concat(frames[1:]).itertuples(index=False))
+        self.scores = None if scores is None else self._read_scores(scores)
+        ends = {self._label(end) for own in parts.values() for one in own for end in (one.head, one.tail)}
+        ends |= set() if self.scores is None else {*self.scores["head"], *self.scores["tail"]}
+        train, *others = (_linking(ends, model, own.cpu().numpy()) for own in (model.triples["train"], model.known))
+        others += [_linking(ends, graph, own) for own in (graph.train, graph.valid, graph.test)]
+        self._trained, self.known = {(head, tail) for head, _, tail in train}, _truth(chain(*others))
+        degrees = model.triples["train"][:, ::2].flatten().bincount(minlength=len(model.entities))
+        self.trained_entities = ends.intersection(model.labels_of(degrees > 0))
         self._parts = {part: self._labelled(part, own, graph) for part, own in parts.items()}
         self.wanted = {(one.head, one.tail) for one in self._parts.get("new", ())}
         if more is not None and not self.wanted:
@@ -45,8 +49,12 @@ class Candidates:
         everything = [one for own in self._parts.values() for one in own]
         self.mentions = {one.head: one.head_mention for one in everything}
         self.mentions |= {one.tail: one.tail_mention for one in everything}
+        if self.scores is not None:
+            examples = {(one.head, one.tail): one.text for one in reversed(everything)}
+            pairs = zip(self.scores["head"], self.scores["tail"], strict=True)
+            self.scores["sentence"] = [examples.get(pair) for pair in pairs]
 
-    def read_scores(self, source: TableSource) -> pd.DataFrame:
+    def _read_scores(self, source: TableSource) -> pd.DataFrame:
         """Of several scores for one fact, the highest."""
         skipped, rows = self.skipped["scores"], []
         for head, relation, tail, score, line in read_scores(source, self._model.entity_ids, skipped):
@@ -59,22 +67,21 @@ class Candidates:
         for notice in skipped.notices:
             log.warning(notice)
         found = pd.DataFrame(rows, columns=[*COLUMNS, "given"]).groupby(list(COLUMNS), as_index=False).max()
-        is_probability, examples = found["given"].between(0, 1).all(), self._first_sentences()
+        is_probability = found["given"].between(0, 1).all()
         text = logit(found["given"].clip(1e-6, 1 - 1e-6)) if is_probability else found["given"]
         return found.assign(
             text=text,
             text_probability=found["given"] if is_probability else np.nan,
-            sentence=[examples.get(pair) for pair in zip(found["head"], found["tail"], strict=True)],
         )
 
-    def held_out(self, scored: pd.DataFrame | None) -> tuple[Truth, Truth]:
+    def held_out(self) -> tuple[Truth, Truth]:
         """The pairs to fit on and those to measure on. The model was trained on no link of theirs."""
         valid, test, train = (
             _truth(one[:3] for one in self._parts.get(part, ())) for part in ("valid", "test", "train")
         )
         hidden = {(head, tail) for head, tail in self._model.record.get("hidden_pairs", ())}
         valid = valid or {pair: own for pair, own in train.items() if pair in hidden}
-        if scored is not None:
+        if (scored := self.scores) is not None:
             train = {pair: self.known.get(pair, set()) for pair in zip(scored["head"], scored["tail"], strict=True)}
             valid, test = (part if part.keys() & train.keys() else {} for part in (valid, test))
         if not valid:  # those that training happened to hold out, and as large a share of the pairs with no relation
@@ -111,9 +118,6 @@ class Candidates:
     def _label(self, text: str) -> str:
         return self._lookup.unambiguous(text) or text
 
-    def _first_sentences(self) -> dict[Pair, str]:
-        return {(one.head, one.tail): one.text for own in self._parts.values() for one in reversed(own)}
-
     def _labelled(self, part: str, sentences: list[Sentence], graph: Graph) -> list[Sentence]:
         """Distant supervision: a sentence with no label has the relations that the graph has for its pair."""
         skipped, found = self.skipped["sentences"] if part == "new" else Skipped(f"sentences_{part}"), []
@@ -131,6 +135,13 @@ class Candidates:
             skipped.lines.update(graph.sentences.skipped[part].lines)
             self.skipped[f"sentences_{part}"] = skipped
         return found
+
+
+def _linking(ends: set[str], owner: Embeddings | Graph, triples: np.ndarray) -> list[tuple[str, str, str]]:
+    """The triples between these entities, as labels."""
+    entities, is_wanted = owner.entities, np.array([label in ends for label in owner.entities])
+    rows = triples[is_wanted[triples[:, 0]] & is_wanted[triples[:, 2]]].tolist()
+    return [(entities[head], owner.relations[relation], entities[tail]) for head, relation, tail in rows]
 
 
 def _truth(triples: Iterable[Any]) -> Truth:

@@ -13,7 +13,7 @@ from mmkg.tasks.lookup import Lookup, check_top
 from mmkg.tasks.predict import Explain
 from mmkg_datasets.errors import InputError, counted
 from mmkg_datasets.graph import Graph
-from mmkg_datasets.triples import among, distinct, positions, renumbered
+from mmkg_datasets.triples import distinct, positions, renumbered
 
 log = logging.getLogger("mmkg")
 
@@ -38,7 +38,7 @@ def check(
         rows["probability"] = found.where(~predictor.is_ruled_out(triples), -np.inf).cpu().double().sigmoid().numpy()
     else:
         log.warning("The model has no probabilities: it had no validation triples to calibrate them on.")
-    rows["trained_on"] = among(triples.cpu().numpy(), model.triples["train"].cpu().numpy())
+    rows["trained_on"] = model.was_trained_on(triples).cpu().numpy()
     if top is not None:
         # A model remembers what it was trained on, so such a triple is compared only with its like.
         doubt = rows.groupby("trained_on")["probability" if model.calibration else "score"].rank(pct=True)

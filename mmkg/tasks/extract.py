@@ -38,11 +38,9 @@ def extract(
         raise InputError(f"The least probability must be from 0 to 1, not {least}.")
     if scores is not None and sentences is not None:
         raise InputError("Give either scores or sentences to extract from, not both.")
-    given = Candidates(model, graph, sentences)
-    rows = given.read_scores(scores) if scores is not None else None
-    valid, test = given.held_out(rows)
-    if rows is None:
-        rows = given.score_sentences(valid, test, text_encoder)
+    given = Candidates(model, graph, scores, sentences)
+    valid, test = given.held_out()
+    rows = given.score_sentences(valid, test, text_encoder) if given.scores is None else given.scores
     mentions = {end: end for side in ("head", "tail") for end in rows[side]} | given.mentions
     model = with_mentioned(covering(model, graph), mentions)
     fusion = Fusion(rows, graph_scores(model, rows))

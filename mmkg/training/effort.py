@@ -32,6 +32,8 @@ WARM_SHARE = 0.15  # of the epochs, for what starts from an earlier model
 _REFERENCE_TRIPLES = 270_000
 _MOST_EPOCHS_FACTOR = 3
 _LEAST_STEPS = 300
+_LARGE_TRIPLES = 2_000_000
+_STEPS_OF_A_LARGE_EPOCH = 350
 
 
 def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: bool, device: torch.device) -> Options:
@@ -57,8 +59,9 @@ def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: boo
     if kind.is_complex and options.dim % 2:
         raise InputError(f"{options.scorer} needs an even dim: a complex number is two real ones.")
 
-    # An accelerator waits for its kernels to be launched, so a larger step costs it no more.
-    largest = 1536 if device.type == "cpu" else min(8192, max(1536, len(train) // 32))
+    # A larger step is cheaper by the triple, above all on an accelerator, which waits for its kernels to be launched.
+    steps = _STEPS_OF_A_LARGE_EPOCH if device.type == "cpu" else 32
+    largest = min(4096 if device.type == "cpu" else 8192, max(1536, len(train) // steps))
     defaults: dict[str, Any] = {"batch_size": min(largest, max(128, len(train) // 8))}
     epochs = effort.epochs * min(_MOST_EPOCHS_FACTOR, math.sqrt(_REFERENCE_TRIPLES / len(train)))
     if options.loss != "softmax":
@@ -69,7 +72,10 @@ def settle(options: Options, kind: type[Scorer], train: np.ndarray, is_warm: boo
         rate = 0.7 if options.norm == 2 else 0.06
         defaults |= {"n3": 0.001, "learning_rate": rate, "relation_rate": 1.0}
     else:
-        defaults |= {"n3": _n3(train, entities), "learning_rate": 0.3, "relation_rate": 0.3}
+        # On a large graph the full penalty would hold every vector at zero, for most of its few epochs.
+        share = max(0.08, min(1.0, _LARGE_TRIPLES / len(train)))
+        rate = round(0.3 * math.sqrt(share), 3)
+        defaults |= {"n3": round(_n3(train, entities) * share, 4), "learning_rate": rate, "relation_rate": 0.3}
     defaults |= kind.defaults if options.loss == "softmax" else {}
     is_slow = is_projected or cost > 1 or (is_distance and options.norm == 1)
     negatives = min(effort.negatives // (4 if is_slow else 2 if is_distance else 1), 4 * roomy)

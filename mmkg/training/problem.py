@@ -61,6 +61,7 @@ class Problem:
             self.side_losses.append(self._attributes)
         n = self.objective.group_size
         groups = max(1, round(options.batch_size / n))
+        groups += groups % 2 if groups > 8 and not self.objective.grouped else 0  # two threads share them evenly
         self.batches = Grouped(train, groups, n) if self.objective.grouped else Shuffled(train, groups, n, options.seed)
         self.steps_per_epoch = math.ceil(len(train) / self.batches.size)
 

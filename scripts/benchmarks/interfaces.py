@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import pandas as pd
 import psutil
 from tools import MMKG, measured, timed
 
@@ -24,9 +25,14 @@ from mmkg.text import table
 CLIENTS = 16
 
 
+def scorable(model: mmkg.Model) -> pd.DataFrame:
+    test = model.triples("test")
+    return test[test[["head", "tail"]].isin(model.entities).all(axis=1)][:1000]
+
+
 def commands(graph: str, model: Path, scratch: Path, skipped: list[str]) -> Iterator[dict[str, Any]]:
     """Each in a new process."""
-    test = mmkg.load(model, device="cpu").triples("test")[:1000]
+    test = scorable(mmkg.load(model, device="cpu"))
     head, relation, tail = test.iloc[0]
     (new := scratch / "new").mkdir()
     test.to_csv(claims := scratch / "claims.csv", index=False)
@@ -63,7 +69,7 @@ def commands(graph: str, model: Path, scratch: Path, skipped: list[str]) -> Iter
 
 def calls(folder: Path, soak: float) -> Iterator[dict[str, Any]]:
     model = mmkg.load(folder, device="cpu")
-    head, relation, tail = model.triples("test").iloc[0]
+    head, relation, tail = scorable(model).iloc[0]
     link = ["new", relation, tail]
     posts = {
         "predict": (model.predict, {"head": head, "relation": relation}),
