@@ -191,3 +191,18 @@ def test_a_model_of_format_1_opens_whole():
     }
     for name, numbers in found.items():
         np.testing.assert_allclose(numbers, wanted[name], atol=1e-4, err_msg=name)
+
+
+def test_a_model_of_format_2_opens_whole():
+    """Never rewrite these files either."""
+    saved = Path(__file__).parent / "models"
+    model, wanted = mmkg.load(saved / "format-2", device="cpu"), json.loads((saved / "format-2.json").read_text())
+    found = {
+        "attribute": model.predict("person1", attribute="size", include_known=True)["probability"],
+        "embed": model.embed(attributes={"new": {"kind": "odd", "size": 7}}),
+        "paths": model.predict("person1", "citizen_of", include_known=True)["score"],
+        "relations": model.predict("person1", None, "town1", include_known=True)["score"],
+    }
+    for name, numbers in found.items():
+        np.testing.assert_allclose(numbers, wanted[name], atol=1e-3, err_msg=name)
+    assert model.describe("person1")["description"] == "an odd person"

@@ -97,7 +97,9 @@ class Explainer:
             walk = self._triples(entities, steps)
             return {"path": text + names[-1], "confidence": support / count, "support": support, "triples": walk}
 
-        best = (sorted(own, reverse=True)[:_PATHS_SHOWN] for own in hits)
+        # A symmetric relation gives one walk in several directions, of which the best will do.
+        distinct = ({(*unpacked(np.array(hit[3])) // 2, *hit[4]): hit for hit in sorted(own)} for own in hits)
+        best = (sorted(own.values(), reverse=True)[:_PATHS_SHOWN] for own in distinct)
         return [[described(pair, *hit[1:]) for hit in own] for pair, own in zip(pairs, best, strict=True)]
 
     def _parts(self, triples: Tensor, sides: Sequence[Side], view: str) -> list[dict[str, float]]:
