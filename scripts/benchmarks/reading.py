@@ -9,13 +9,23 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from generate import generate
+from generate import labels, write_table
 
 from mmkg_datasets.graph import Graph
 
 NAMES = ["head", "relation", "tail"]
+
+
+def write(path: Path, triples: int) -> None:
+    """Long-tailed, with an entity for every ten triples."""
+    random, kinds = np.random.default_rng(0), (("/m/entity", triples // 10), ("/relation/", 500))
+    columns = (
+        labels(prefix, (random.random(triples) ** 2 * count).astype(int)) for prefix, count in (*kinds, kinds[0])
+    )
+    write_table(path, *columns)
 
 
 def arrow_alone(path: Path) -> None:
@@ -40,8 +50,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
     ):
-        pool.apply(generate, (Path(scratch, "graph"), triples // 10))
-        path = Path(scratch, "graph", "train.tsv")
+        pool.apply(write, (path := Path(scratch, "triples.tsv"), triples))
         runs = [{name: pool.apply(measured, (read, path)) for name, read in readers.items()} for _ in range(3)]
     for name in readers:
         seconds, peaks = zip(*(run[name] for run in runs), strict=True)
