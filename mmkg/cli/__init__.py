@@ -49,8 +49,14 @@ def _root(
     """
 
 
+def _spare_the_last_collection() -> None:
+    """It would walk all of torch before the process ends. Triton reports leaks if it is left out."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    atexit.register(gc.freeze)  # or else the collector would walk all of torch before the process ends
+    atexit.register(_spare_the_last_collection)
     try:
         app(prog_name="mmkg")
     except (InputError, EncoderError, OSError) as error:

@@ -131,6 +131,7 @@ def _fit(lists: Shortlists, chosen: Tensor, groups: int) -> Tensor:
         logits = lists.logits(common + offsets, scale)
         total = cross_entropy(logits, logits.new_zeros(len(logits), dtype=torch.long), reduction="sum")
         total = total + _SHARED_PENALTY * common.square().sum() + _OWN_PENALTY * offsets.square().sum()
+        total = total + (scale / unit).log().square().sum()  # beside useless vectors, the weights would have no bound
         total.backward()
         return total
 

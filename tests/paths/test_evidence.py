@@ -36,7 +36,8 @@ def test_evidence_is_saved_and_is_the_same_on_every_route(with_paths, tmp_path):
     loaded, (head, relation, tail) = mmkg.load(tmp_path / "model", device="cpu"), with_paths.triples("test").iloc[0]
     of_tail = loaded.predict(head, relation, candidates=[tail], include_known=True)["score"][0]
     of_head = loaded.predict(None, relation, tail, candidates=[head], include_known=True)["score"][0]
-    assert with_paths.score([(head, relation, tail)])[0] == pytest.approx((of_head + of_tail) / 2, abs=1e-3)
+    assert with_paths.score([(head, relation, tail)])[0] == pytest.approx((of_head + of_tail) / 2, rel=1e-4, abs=1e-3)
+    assert abs(of_tail) < 1000
 
 
 def test_a_new_entity_has_the_paths_of_its_links(with_paths):

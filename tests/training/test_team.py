@@ -70,7 +70,7 @@ def test_two_ranks_train_an_ordinary_model_with_its_encoders(graph_folder, graph
         train(graph_folder, tmp_path / "model", *options), capture_output=True, text=True, timeout=300
     )
     assert json.loads(done.stdout)["seconds"] > 0, done.stderr
-    assert done.stderr.count("Saved") == 1
+    assert done.stderr.count("Saved") == 1 and "leaked" not in done.stderr
     found = mmkg.load(tmp_path / "model").evaluate(graph)["by_zero_shot"]
     wanted = fit(graph, hold_out_entities=0.1, fusion="residual").evaluate(graph)["by_zero_shot"]
     assert all(found[group]["mrr"] > 0.7 * wanted[group]["mrr"] for group in ("e-e", "d-e"))
