@@ -78,12 +78,14 @@ def _f1(right: np.ndarray, claimed: np.ndarray, actual: np.ndarray) -> np.ndarra
 
 def _one_versus_rest(features: np.ndarray | sparse.csr_matrix, truth: np.ndarray, **settings: Any) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression
+    from threadpoolctl import threadpool_limits
 
-    rows = np.zeros((truth.shape[1], features.shape[1] + 1))
-    for row, has in zip(rows, truth.T, strict=True):
+    def row(has: np.ndarray) -> np.ndarray:
         if has.any() and not has.all():
             fit = LogisticRegression(**settings).fit(features, has)
-            row[:] = np.append(fit.coef_, fit.intercept_)
-        else:
-            row[-1] = np.log((has.sum() + 0.5) / ((~has).sum() + 0.5))
-    return rows
+            return np.append(fit.coef_, fit.intercept_)
+        return np.append(np.zeros(features.shape[1]), np.log((has.sum() + 0.5) / ((~has).sum() + 0.5)))
+
+    # Each fit is too small to share among threads.
+    with threadpool_limits(1):
+        return np.array([row(has) for has in truth.T])

@@ -48,10 +48,9 @@ def _together(collective: Callable[..., Any], *arguments: Any) -> None:
     try:
         collective(*arguments)
     except RuntimeError as error:
-        raise ConnectionError(
-            "Another rank has died or cannot be reached, so training stops. The same command goes on from the last "
-            "checkpoint, with any number of ranks."
-        ) from error
+        # Said at once, since torchrun is about to end this process too.
+        log.error("Another rank has died or cannot be reached. The same command goes on from the last checkpoint.")
+        raise ConnectionError("Training stopped for want of a rank.") from error
 
 
 @contextmanager
