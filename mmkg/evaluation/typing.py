@@ -1,8 +1,10 @@
 """One-versus-rest logistic regression over entity types, and the metrics of its predictions."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 _COMPONENTS = 256
@@ -29,7 +31,7 @@ def bag_of_words(train: list[list[str]], truth: np.ndarray, asked: list[list[str
     from scipy.special import expit
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    vectoriser = TfidfVectorizer(analyzer=list, sublinear_tf=True)
+    vectoriser = TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32)
     features = vectoriser.fit_transform(train)
     fitted = _one_versus_rest(features, truth, alpha=1 / _BOW_STRENGTH, solver="newton-cg", tol=1e-4)
     return expit(vectoriser.transform(asked) @ fitted[:, :-1].T + fitted[:, -1])
@@ -86,6 +88,6 @@ def _one_versus_rest(features: np.ndarray | sparse.csr_matrix, truth: np.ndarray
             return np.append(fit.coef_, fit.intercept_)
         return np.append(np.zeros(features.shape[1]), np.log((has.sum() + 0.5) / ((~has).sum() + 0.5)))
 
-    # Each fit is too small to share among threads.
-    with threadpool_limits(1):
-        return np.array([row(has) for has in truth.T])
+    # A fit is too small to share among threads, so each takes a type.
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool, threadpool_limits(1):
+        return np.array(list(pool.map(row, truth.T)))
