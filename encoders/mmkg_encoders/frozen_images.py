@@ -16,7 +16,7 @@ from torch import nn
 
 from .cache import cached, file_hash
 from .errors import EncoderError
-from .frozen_text import quiet_hub
+from .hub import downloading
 from .pictures import read_picture
 from .precision import fast_dtype
 from .progress import progress
@@ -187,7 +187,7 @@ def _download(name: str, revision: str | None) -> Path:
         return Path(hf_hub_download(repository, "model.safetensors", revision=revision, local_files_only=True))
     log.info(f"Downloading the picture encoder {repository}")
     try:
-        with quiet_hub():
+        with downloading():
             return Path(hf_hub_download(repository, "model.safetensors", revision=revision))
     except Exception as error:  # the hub's errors and those of its HTTP library share no other base
         raise EncoderError(f"{repository} cannot be downloaded; give a local weights file instead: {error}") from error

@@ -16,6 +16,7 @@ import torch
 
 from .cache import cached, file_hash, text_hash
 from .errors import EncoderError
+from .hub import downloading
 from .precision import fast_dtype
 from .progress import progress
 
@@ -143,28 +144,13 @@ def _download(name: str, revision: str | None) -> Path:
     log.info(f"Downloading the text encoder {name}")
     for weights in WEIGHT_FILES:
         try:
-            with quiet_hub():
+            with downloading():
                 folder = snapshot(weights, offline=False)
         except Exception as error:  # the hub's errors and those of its HTTP library share no other base
             raise EncoderError(f"The text encoder {name} is no folder and cannot be downloaded: {error}") from error
         if _is_encoder(folder):
             return folder
     raise EncoderError(f"{name} on the Hugging Face hub lacks config.json or PyTorch weights.")
-
-
-@contextmanager
-def quiet_hub() -> Iterator[None]:
-    """Hide the hub's download bars when our own are hidden."""
-    from huggingface_hub import utils
-
-    hide = not log.isEnabledFor(logging.INFO) and not utils.are_progress_bars_disabled()
-    if hide:
-        utils.disable_progress_bars()
-    try:
-        yield
-    finally:
-        if hide:
-            utils.enable_progress_bars()
 
 
 @contextmanager

@@ -37,7 +37,9 @@ def windows(monkeypatch):
         return run(trainer, steps)
 
     monkeypatch.setattr(Trainer, "run", counted)
-    return seen
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    yield seen
+    signal.signal(signal.SIGINT, inherited)
 
 
 def crash():
